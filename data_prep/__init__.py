@@ -1,0 +1,1 @@
+"""Readers for outside formats. They turn files into the types that `minicoco` defines."""

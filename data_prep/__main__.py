@@ -1,0 +1,69 @@
+"""Prepare training data.
+
+python -m data_prep walks --graph edges.tsv --out data/walks --count 100000
+python -m data_prep influences --graphs wiqa_influence_graphs.jsonl --out data/train.jsonl
+python -m data_prep influences --questions test.jsonl --out data/test.jsonl
+python -m data_prep sample eigen --out data/sample
+"""
+
+import argparse
+from pathlib import Path
+
+from data_prep import built_in, wiqa
+from data_prep.influences import write_influences
+from data_prep.walks import make_walks
+from minicoco.cli import Parser, number, run
+from minicoco.files import refuse_overwrite
+
+
+def parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = Parser(prog="python -m data_prep", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    add = commands.add_parser(
+        "walks", help="walk an event graph, for CoCoLM", description=__doc__
+    ).add_argument
+    add("--graph", type=Path, action="append", required=True, help="an edge list; repeat to merge several")
+    add("--out", type=Path, required=True, help="the folder for train.jsonl and dev.jsonl")
+    add("--count", type=number(int, 1), help="walks in both files together (default: two for each edge)")
+    add("--seed", type=number(int, 0), default=0, help="for the split and the walks (default: 0)")
+    add("--dev-share", type=number(float, 0, 0.5), default=0.05, help="of the event pairs, held out")
+    add("--max-hops", type=number(int, 1, 20), default=5, help="edges in the longest walk")
+    add(
+        "--turn",
+        type=number(float, 0, 1),
+        default=0.0,
+        help="share of so/because and before/after edges to read backwards (default: 0)",
+    )
+
+    command = commands.add_parser("influences", help="turn WIQA into samples, for EIGEN", description=__doc__)
+    source = command.add_mutually_exclusive_group(required=True)
+    source.add_argument("--graphs", type=Path, help="influence graphs, one JSON object a line")
+    source.add_argument("--questions", type=Path, help="WIQA questions, one JSON object a line")
+    command.add_argument("--out", type=Path, required=True, help="the file to write")
+    command.add_argument(
+        "--reverse",
+        action=argparse.BooleanOptionalAction,
+        help="add helped-by and hurt-by samples (default: for --graphs only)",
+    )
+
+    add = commands.add_parser("sample", help="prepare the built-in sample", description=__doc__).add_argument
+    add("task", choices=["cocolm", "eigen"])
+    add("--out", type=Path, required=True, help="the folder for train.jsonl and dev.jsonl")
+    return parser.parse_args(argv)
+
+
+def main(argv: list[str] | None = None) -> None:
+    args = parse(argv)
+    if args.command == "walks":
+        make_walks(args.graph, args.out, args.count, args.seed, args.dev_share, args.max_hops, args.turn)
+    elif args.command == "influences":
+        refuse_overwrite(args.out, args.graphs or args.questions)
+        forward = wiqa.read_graphs(args.graphs) if args.graphs else wiqa.read_questions(args.questions)
+        write_influences(forward, args.out, bool(args.graphs) if args.reverse is None else args.reverse)
+    else:
+        built_in.prepare(args.task, args.out)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,45 @@
+"""Write and read the influence files that EIGEN trains on, generates for and is scored on."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from data_prep.reading import Row, loose, read_jsonl, text
+from minicoco.cli import say
+from minicoco.errors import InputError
+from minicoco.files import write_jsonl
+from minicoco.influences import RELATIONS, Influence
+
+NAMES = {loose(spelling): name for name, wording in RELATIONS.items() for spelling in (name, wording)}
+
+
+def write_influences(forward: list[Influence], out: Path, reverse: bool) -> None:
+    if not forward:
+        raise InputError("the input gives no samples")
+    samples = forward + [influence.reversed() for influence in forward if reverse]
+    write_jsonl(out, map(asdict, samples))
+    say(f"{out}: {len(samples):,} samples")
+
+
+def kind(row: Row) -> tuple[str, int | None]:
+    """A row's relation and hop."""
+    relation, hop = NAMES.get(loose(text(row["relation"], "relation"))), row.get("hop")
+    if relation is None:
+        raise ValueError(
+            f"unknown relation {row['relation']!r}; the accepted names are {', '.join(RELATIONS)}"
+        )
+    if hop is None:
+        return relation, None
+    digits = str(hop).strip().removesuffix(".0")  # a table with nulls turns 1 into 1.0
+    if not (digits.isdecimal() and int(digits) > 0):
+        raise ValueError(f"hop must be null or a whole number from 1 up, not {hop!r}")
+    return relation, int(digits)
+
+
+def query(row: Row, target: str = "") -> Influence:
+    return Influence(
+        text(row["passage"], "passage", empty=True), text(row["source"], "source"), *kind(row), target
+    )
+
+
+def read_influences(path: Path) -> list[Influence]:
+    return list(read_jsonl(path, lambda row: query(row, text(row["target"], "target"))))

@@ -1,0 +1,154 @@
+"""Lines, JSON lines and tables, as people save them. Every error names the file and the line."""
+
+import csv
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from minicoco.errors import InputError
+
+T = TypeVar("T")
+Row = dict[str, Any]
+SEPARATORS = "\t;,|"
+HEADER_WITHIN = 30  # lines
+
+
+def lines(path: Path) -> Iterator[str]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield from file
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def parse_rows(path: Path, rows: Iterable[tuple[int, Row]], parse: Callable[[Row], T]) -> Iterator[T]:
+    """`parse` raises KeyError for a missing field and ValueError for a bad one."""
+    number = 0
+    for number, row in rows:
+        try:
+            yield parse(row)
+        except KeyError as error:
+            raise InputError(f"{path}, line {number}: the field {error} is missing") from None
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
+    if not number:
+        raise InputError(f"{path} holds no data")
+
+
+def read_jsonl(path: Path, parse: Callable[[Row], T]) -> Iterator[T]:
+    def rows() -> Iterator[tuple[int, Row]]:
+        for number, line in enumerate(lines(path), 1):
+            if line.strip():
+                try:
+                    row = json.loads(line)
+                except (ValueError, RecursionError):
+                    row = None
+                if not isinstance(row, dict):
+                    raise InputError(f"{path}, line {number}: expected one JSON object on each line")
+                yield number, row
+
+    return parse_rows(path, rows(), parse)
+
+
+def read_table(
+    path: Path, columns: dict[str, tuple[str, ...]], required: int, parse: Callable[[Row], T]
+) -> Iterator[T]:
+    """`columns` gives each column's other names, and the first `required` must be there. Without a
+    header they come in that order. Anything above a header is a title."""
+    text = lines(path)
+    top = list(islice(text, HEADER_WITHIN))
+    separator, names, skip = _layout(path, top, columns, required)
+
+    def rows() -> Iterator[tuple[int, Row]]:
+        for number, cells in _cells(path, chain(top[skip:], text), separator, skip):
+            if any(cells[len(names) :]):
+                raise InputError(
+                    f"{path}, line {number}: more than {len(names)} cells; quote text that holds {separator!r}"
+                )
+            if any(cells):
+                yield number, dict(zip(names, cells, strict=False))
+
+    return parse_rows(path, rows(), parse)
+
+
+def _layout(
+    path: Path, top: list[str], columns: dict[str, tuple[str, ...]], required: int
+) -> tuple[str, list[str], int]:
+    """(separator, the name of each column, the number of lines before the data)."""
+    known = {alias: name for name, aliases in columns.items() for alias in (name, *aliases)}
+    needed = list(columns)[:required]
+    for number, line in enumerate(top, 1):
+        for separator in SEPARATORS:
+            names = [known.get(cell.strip().lower(), "") for cell in _split(line, separator)]
+            if set(needed) <= set(names):
+                if twice := [name for name in columns if names.count(name) > 1]:
+                    raise InputError(f"{path}, line {number}: two columns mean {twice[0]}")
+                return separator, names, number
+    if not any(line.strip() for line in top):
+        return SEPARATORS[0], list(columns), 0
+    votes = {s: sum(len(_split(line, s)) >= required for line in top) for s in SEPARATORS}
+    if not any(votes.values()):
+        raise InputError(
+            f"{path}, line 1: expected the columns {', '.join(needed)}, parted by tabs, commas or semicolons"
+        )
+    return max(votes, key=lambda s: votes[s]), list(columns), 0
+
+
+def _split(line: str, separator: str) -> list[str]:
+    """One line's cells. Quotes that do not enclose a cell are text, as in most TSV files."""
+    try:
+        return (
+            next(csv.reader([line], delimiter=separator, strict=True))
+            if '"' in line
+            else line.split(separator)
+        )
+    except csv.Error:
+        return line.split(separator)
+
+
+def _cells(path: Path, text: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    if separator == "\t":
+        for number, line in enumerate(text, skipped + 1):
+            yield number, [cell.strip() for cell in _split(line, separator)]
+        return
+    reader, number = csv.reader(text, delimiter=separator, strict=True, skipinitialspace=True), skipped + 1
+    try:
+        for cells in reader:  # a quoted cell may span lines
+            yield number, [cell.strip() for cell in cells]
+            number = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {number}: broken quoting ({error})") from None
+
+
+def text(value: Any, name: str, *, empty: bool = False) -> str:
+    """A field as text with single spaces."""
+    if not isinstance(value, str):
+        raise ValueError(f"{name} must be text, not {json.dumps(value)[:40]}")
+    value.encode()  # JSON can spell half a character, which no tokenizer takes
+    if not (empty or value.strip()):
+        raise ValueError(f"{name} is empty")
+    return " ".join(value.split())
+
+
+def weight(cell: str) -> float:
+    """A finite number from 0 up, with a decimal point or comma."""
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+        raise ValueError(
+            f"the weight {cell} is ambiguous; write {cell.replace(',', '')} or {cell.replace(',', '.')}"
+        )
+    try:
+        value = float(cell.replace(",", "."))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise ValueError(f"the weight must be a number from 0 up, not {cell!r}")
+    return value
+
+
+def loose(name: str) -> str:
+    """A name without its letter case, spaces, hyphens or underscores."""
+    return re.sub(r"[\s_-]", "", name).lower()

@@ -1,0 +1,109 @@
+"""Generate influences with an EIGEN model, or continue any text.
+
+python generate.py --model out/eigen --input test.jsonl --out predictions.jsonl
+python generate.py --model out/eigen --passage "Plants turn light into food." --event "more sunlight" --plot graph.png
+python generate.py --model openai-community/gpt2 --prompt "The rain stopped, so" --decode greedy
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from data_prep.influences import query
+from data_prep.reading import Row, read_jsonl
+from minicoco.cli import Parser, number, run
+from minicoco.files import refuse_overwrite, write_jsonl
+from minicoco.influences import RELATIONS, Influence
+
+
+def parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = Parser(description=__doc__)
+    add = parser.add_argument
+    add("--model", required=True, help="a GPT-2 model, by Hugging Face name or folder")
+    mode = parser.add_mutually_exclusive_group(required=True)
+    mode.add_argument("--input", type=Path, help="influences to generate targets for")
+    mode.add_argument("--passage", help="a process, in which to grow a graph around --event")
+    mode.add_argument("--prompt", help="plain text to continue")
+    add("--out", type=Path, help='with --input: a copy of it with "prediction" added')
+    add("--event", help="with --passage: the centre of the graph")
+    add("--hops", type=number(int, 1, 5), default=2, help="with --passage: how far the graph grows")
+    add("--plot", type=Path, help="with --passage: draw the graph to a .png, .svg or .pdf file")
+    add(
+        "--decode",
+        choices=["nucleus", "greedy", "consensus"],
+        default="nucleus",
+        help="how to choose the text",
+    )
+    add("--max-new-tokens", type=number(int, 1), default=40, help="the longest text")
+    add("--top-p", type=number(float, 1e-6, 1), default=0.9, help="the probability that the nucleus covers")
+    add(
+        "--samples",
+        type=number(int, 1, 1000),
+        default=24,
+        help="nucleus samples that a consensus chooses from",
+    )
+    add("--seed", type=number(int, 0), default=0, help="for sampling (default: 0)")
+    add("--batch-size", type=number(int, 1), help="texts at a time (default: 512 on a CPU, 2048 on a GPU)")
+    add("--precision", choices=["fp32", "bf16", "fp16"], help="default: as in training")
+    args = parser.parse_args(argv)
+    if (args.input is None) != (args.out is None):
+        parser.error("--input and --out go together")
+    if (args.passage is not None) != bool(args.event and args.event.strip()):
+        parser.error("--passage and a non-empty --event go together")
+    if args.plot and (args.passage is None or args.plot.suffix.lower() not in (".png", ".svg", ".pdf")):
+        parser.error("--plot needs --passage, and a name that ends in .png, .svg or .pdf")
+    return args
+
+
+def print_graph(event: str, edges: list[Influence], hop: int = 1) -> None:
+    for edge in edges:
+        if edge.source == event and edge.hop == hop:
+            print(f"{'  ' * hop}{RELATIONS[edge.relation]}: {edge.target}")
+            if edge is next(e for e in edges if e.target == edge.target):  # each node's edges once
+                print_graph(edge.target, edges, hop + 1)
+
+
+def main(argv: list[str] | None = None) -> None:
+    args = parse(argv)
+    if args.input:
+        rows = list(read_jsonl(args.input, lambda row: (row, query(row))))
+        refuse_overwrite(args.out, args.input)
+
+    from minicoco import devices, eigen  # here, so that --help and bad input answer at once
+    from minicoco.checkpoint import Checkpoint
+    from minicoco.sampling import Decoding, complete
+
+    source = Checkpoint(args.model, causal=True)
+    model, tokenizer = source.load().to(devices.choose()), source.tokenizer
+    decoding = Decoding(
+        args.decode, args.max_new_tokens, args.top_p, args.samples, args.seed, args.batch_size, args.precision
+    )
+
+    def ask(queries: list[Influence]) -> list[str]:
+        return eigen.answer(model, tokenizer, queries, decoding)
+
+    if args.input:
+
+        def predicted() -> Iterator[Row]:  # lazy, so that an unwritable --out fails before the work
+            for (row, _), text in zip(rows, ask([influence for _, influence in rows]), strict=True):
+                yield row | {"prediction": text}
+
+        write_jsonl(args.out, predicted())
+    elif args.event:
+        event = " ".join(args.event.split())
+        edges = eigen.grow_graph(" ".join(args.passage.split()), event, args.hops, ask)
+        print(event)
+        print_graph(event, edges)
+        if args.plot:
+            from minicoco.plots import plot_graph
+
+            plot_graph(event, edges, args.plot)
+    else:
+        print(
+            args.prompt
+            + complete(model, tokenizer, [tokenizer.encode(args.prompt) or [tokenizer.first]], decoding)[0]
+        )
+
+
+if __name__ == "__main__":
+    run(main)

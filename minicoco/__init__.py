@@ -1,0 +1,1 @@
+"""CoCoLM and EIGEN from scratch. The README gives a reading order."""

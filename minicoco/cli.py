@@ -1,0 +1,52 @@
+"""What the four commands share: option types, messages and the exit on bad input."""
+
+import argparse
+import math
+import os
+import sys
+from collections.abc import Callable
+
+from minicoco.errors import InputError
+
+
+class _Help(argparse.RawDescriptionHelpFormatter, argparse.ArgumentDefaultsHelpFormatter):
+    def _get_help_string(self, action: argparse.Action) -> str | None:
+        return super()._get_help_string(action) if action.default else action.help
+
+
+class Parser(argparse.ArgumentParser):
+    """Shows defaults in --help and keeps the layout of the examples."""
+
+    def _get_formatter(self, *_: object, **__: object) -> argparse.HelpFormatter:
+        return _Help(self.prog)
+
+
+def number(kind: type, low: float, high: float = math.inf) -> Callable[[str], float]:
+    """An option type for a finite number from `low` to `high`."""
+
+    def parse(text: str) -> float:
+        value = kind(text)
+        if not (low <= value <= high and math.isfinite(value)):
+            limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise argparse.ArgumentTypeError(f"must be {limits}, not {text}")
+        return value
+
+    parse.__name__ = kind.__name__  # argparse says "invalid int value"
+    return parse
+
+
+def say(message: str) -> None:
+    """Progress goes to stderr, and under torchrun comes from the first rank only."""
+    if os.environ.get("RANK", "0") == "0":
+        print(message, file=sys.stderr)
+
+
+def run(main: Callable[[], None]) -> None:
+    try:
+        main()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

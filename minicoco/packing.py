@@ -1,0 +1,137 @@
+"""Pack examples into a few full rows, so that no token is computed twice or for nothing.
+
+The examples of a batch are numbered, and each token records the span [start, end) of examples
+that it belongs to. An encoder's token belongs to one example. A decoder's token depends only on
+what precedes it, so examples that begin alike share those tokens and form a prefix tree:
+
+    example 0   rain falls . what helps        token      rain falls . what helps hurts
+    example 1   rain falls . what hurts        position   0    1     2 3    4     4
+                                               start      0    0     0 0    0     1
+                                               end        2    2     2 2    1     2
+
+`model.attention_mask` turns spans and positions into who may see whom.
+"""
+
+import heapq
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from os.path import commonprefix
+
+import numpy as np
+import torch
+from torch import Tensor
+
+IGNORE = -100  # the label of a padding target, which cross_entropy skips
+PADDING = np.array([0, 0, 0, -1, 0])  # all padding forms example -1, so it sees only itself
+MIN_SHARED = 4  # a shorter common prefix is not worth tying two examples to one row
+MAX_TREE = 384  # tokens; a dense mask pays for the whole row, so a larger tree is split
+MAX_LEAVES = 48  # examples in a tree; each adds its own tokens to the row when generating
+
+
+@dataclass
+class Example:
+    """One token sequence, with each objective's targets as (token index, label) pairs."""
+
+    tokens: list[int]
+    targets: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    second: int | None = None  # where BERT's second segment starts
+    cut: bool = False  # text was dropped to fit the model's positions
+
+
+@dataclass
+class Batch:
+    grid: Tensor  # (5, rows, width): token, position, segment, start, end
+    where: Tensor  # (targets,) indices into the flattened rows, objective after objective
+    labels: dict[str, Tensor]  # objective -> (its targets,)
+
+    def tensors(self) -> list[Tensor]:
+        return [self.grid, self.where, *self.labels.values()]
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        grid, where, *labels = map(change, self.tensors())
+        return Batch(grid, where, dict(zip(self.labels, labels, strict=True)))
+
+
+def pack(examples: list[Example], objectives: Iterable[str], causal: bool, fixed: bool = False) -> Batch:
+    """Examples are numbered in sorted order; targets stay in the order given.
+
+    `fixed` rounds every shape up to one of a few sizes, which compiled GPU code needs.
+    """
+    order = sorted(range(len(examples)), key=lambda i: examples[i].tokens)
+    shared, trees = _grow_trees([examples[i].tokens for i in order], causal)
+    rows, width, offsets = _fill_rows(list(trees.values()), fixed)
+    roots = dict(zip(trees, offsets, strict=True))
+
+    grid = np.repeat(PADDING[:, None], rows * width, axis=1)
+    token, position, segment, start, end = grid
+    paths: dict[int, list[int]] = {}  # example -> the slot of each of its tokens
+    path: list[int] = []
+    free = 0
+    for number, (i, old) in enumerate(zip(order, shared, strict=True)):
+        example = examples[i]
+        free = roots.get(number, free)
+        new = slice(free, free + len(example.tokens) - old)
+        token[new] = example.tokens[old:]
+        position[new] = np.arange(old, len(example.tokens))
+        if example.second is not None:
+            segment[new] = position[new] >= example.second
+        start[new], end[new] = number, number + 1
+        end[path[:old]] = number + 1
+        paths[i] = path = [*path[:old], *range(new.start, new.stop)]
+        free = new.stop
+
+    where, labels = [], {}
+    for name in objectives:
+        targets = [
+            (paths[i][index], label)
+            for i, example in enumerate(examples)
+            for index, label in example.targets.get(name, ())
+        ]
+        if fixed:
+            targets += [(0, IGNORE)] * (_round_up(len(targets), 2, least=64) - len(targets))
+        where += [slot for slot, _ in targets]
+        labels[name] = torch.tensor([label for _, label in targets], dtype=torch.long)
+    return Batch(torch.from_numpy(grid).view(5, rows, width), torch.tensor(where, dtype=torch.long), labels)
+
+
+def _grow_trees(sequences: list[list[int]], causal: bool) -> tuple[list[int], dict[int, int]]:
+    """For sorted sequences: how many tokens each shares with the one before, and the size of
+    each tree by the number of its first sequence. Sorted order is depth-first order."""
+    shared, trees, root = [], {}, 0
+    for number, tokens in enumerate(sequences):
+        old = len(commonprefix([sequences[number - 1], tokens])) if causal and number else 0
+        size = trees.get(root, 0) + len(tokens) - old
+        # A tree under a long passage may grow larger, since splitting it repeats the passage.
+        if old < MIN_SHARED or size > max(MAX_TREE, 2 * old) or number - root == MAX_LEAVES:
+            root, old, size = number, 0, len(tokens)
+        trees[root] = size
+        shared.append(old)
+    return shared, trees
+
+
+def _fill_rows(sizes: list[int], fixed: bool) -> tuple[int, int, list[int]]:
+    """Choose the cheapest grid for the trees: (rows, width, each tree's first slot)."""
+    largest_first = sorted(range(len(sizes)), key=lambda i: -sizes[i])
+
+    def deal(rows: int) -> tuple[int, int, list[int]]:
+        lengths, places = [(0, row) for row in range(rows)], [(0, 0)] * len(sizes)
+        for i in largest_first:  # each tree goes to the row that is shortest so far
+            length, row = lengths[0]
+            places[i] = row, length
+            heapq.heapreplace(lengths, (length + sizes[i], row))
+        width = max(1, max(lengths)[0])
+        width = _round_up(width, 3, least=16) if fixed else width
+        return rows, width, [row * width + column for row, column in places]
+
+    longest = max(sizes, default=1)
+    widths = [int(max(longest, 128 if fixed else 32) * stretch) for stretch in (1, 1.2, 1.5, 2)]
+    counts = {max(1, sum(sizes) // width + extra) for width in widths for extra in (0, 1)}
+    counts = {_round_up(rows, 4) for rows in counts} if fixed else counts
+    # Each slot pays for the matrix products, and for attention in proportion to the width.
+    return min(map(deal, sorted(counts)), key=lambda grid: grid[0] * grid[1] * (1500 + grid[1]))
+
+
+def _round_up(n: int, bits: int, least: int = 1) -> int:
+    """The next multiple of `least` that has at most `bits` significant bits."""
+    step = max(least, 1 << max(0, n.bit_length() - bits))
+    return max(1, -(-n // step)) * step

@@ -1,0 +1,75 @@
+"""What the training loop needs to know about a task: how to encode an item, and what to score."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from minicoco.model import Transformer
+from minicoco.packing import IGNORE, Batch, Example
+
+Scored = tuple[Tensor, Tensor]  # the loss summed over the targets, and the logits (N, classes)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss on the vectors (N, D) and labels (N,) of the targets that examples list under `name`.
+
+    The loop divides the sum by the number of targets in the whole step, or with `per_example` by
+    the number of examples. `head` builds `model.heads[name]` from the hidden size.
+    """
+
+    name: str
+    loss: Callable[[Transformer, Tensor, Tensor], Scored]
+    head: Callable[[int], nn.Module] | None = None
+    per_example: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    encode: Callable[[Any, Random], Example]
+    objectives: list[Objective]
+    # Items with equal keys are trained together; a second key brings items closer within a group.
+    group: Callable[[Any], tuple[str, str]] | None = None
+    notes: dict[str, Any] = field(default_factory=dict)  # kept in the checkpoint's config.json
+
+    @property
+    def heads(self) -> dict[str, Callable[[int], nn.Module]]:
+        return {objective.name: objective.head for objective in self.objectives if objective.head}
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> Scored:
+    """A sum, which is 0 for no targets where a mean would be NaN."""
+    return F.cross_entropy(logits.float(), labels, ignore_index=IGNORE, reduction="sum"), logits.detach()
+
+
+def token_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
+    """-Σ log P(label | x) over the vocabulary: a masked token for BERT, the next one for GPT-2."""
+    return cross_entropy(model.logits(x), labels)
+
+
+class Scorer(nn.Module):
+    """The model and its objectives as one module, which is what DDP needs to wrap.
+
+    Every objective runs on every batch, even with no targets, so all ranks use the same weights.
+    """
+
+    def __init__(self, model: Transformer, objectives: list[Objective]) -> None:
+        super().__init__()
+        self.model = model
+        self.losses = {objective.name: objective.loss for objective in objectives}
+
+    def forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        """Each objective's summed loss (objectives,) and, when evaluating, its predicted labels."""
+        vectors = self.model(batch).split([len(labels) for labels in batch.labels.values()])
+        losses, predictions = [], []
+        for x, (name, labels) in zip(vectors, batch.labels.items(), strict=True):
+            loss, logits = self.losses[name](self.model, x, labels)
+            losses.append(loss)
+            if not self.training:
+                predictions.append(logits.argmax(-1))
+        return torch.stack(losses), predictions
