@@ -1,7 +1,7 @@
 """Generate influences with an EIGEN model, or continue any text.
 
 python generate.py --model out/eigen --input test.jsonl --out predictions.jsonl
-python generate.py --model out/eigen --passage "Plants turn light into food." --event "more sunlight" --plot graph.png
+python generate.py --model out/eigen --passage "Plants use light." --event "more sun" --plot graph.png
 python generate.py --model openai-community/gpt2 --prompt "The rain stopped, so" --decode greedy
 """
 

@@ -2,7 +2,7 @@
 
 python train.py cocolm --model google-bert/bert-base-uncased --out out/cocolm
 python train.py eigen --model openai-community/gpt2 --train train.jsonl --dev dev.jsonl --out out/eigen
-torchrun --nproc-per-node 8 train.py cocolm --model FacebookAI/roberta-large --train walks/train.jsonl --out out/large
+torchrun --nproc-per-node 8 train.py cocolm --model FacebookAI/roberta-large --train train.jsonl --out out
 """
 
 import argparse

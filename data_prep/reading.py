@@ -66,9 +66,8 @@ def read_table(
     def rows() -> Iterator[tuple[int, Row]]:
         for number, cells in _cells(path, chain(top[skip:], text), separator, skip):
             if any(cells[len(names) :]):
-                raise InputError(
-                    f"{path}, line {number}: more than {len(names)} cells; quote text that holds {separator!r}"
-                )
+                problem = f"more than {len(names)} cells; quote text that holds {separator!r}"
+                raise InputError(f"{path}, line {number}: {problem}")
             if any(cells):
                 yield number, dict(zip(names, cells, strict=False))
 

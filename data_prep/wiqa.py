@@ -73,7 +73,6 @@ def _question(row: Row) -> Influence | None:
 def read_questions(path: Path) -> list[Influence]:
     """A question answered "more" or "less" says that its cause helps or hurts its effect."""
     samples = list(read_jsonl(path, _question))
-    say(
-        f"{path}: of {len(samples):,} questions, {samples.count(None):,} have no effect or an empty side and give no sample"
-    )
+    skipped = f"{samples.count(None):,} of {len(samples):,} questions"
+    say(f"{path}: {skipped} have no effect or an empty side, and give no sample")
     return [sample for sample in samples if sample]

@@ -114,10 +114,10 @@ class Checkpoint:
         found, blank = self._read_tensors(), model.state_dict()
         theirs = {ours: [_plain(name) for name in self._names(ours)] for ours in blank}
 
-        optional = {f"{name} head": (f"heads.{name}.",) for name in model.heads}
+        optional: dict[str, tuple[str, ...]] = {f"{name} head": (f"heads.{name}.",) for name in model.heads}
         if not config.causal:
             optional |= {"pooler": ("pooler.",), "vocabulary head": ("transform.", "norm.", "bias")}
-        state, fresh = {}, []
+        state, fresh = dict[str, Tensor](), []
         for head, prefixes in optional.items():
             keys = [ours for ours in blank if ours.startswith(prefixes)]
             if not any(name in found for ours in keys for name in theirs[ours]):

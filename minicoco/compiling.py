@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental import _config as shape_config
 
 from minicoco.packing import Batch
 from minicoco.task import Scorer
@@ -20,6 +21,8 @@ Update = Callable[[list[Batch], Tensor], Tensor]
 
 def compile_parts(scorer: Scorer, **options: Any) -> None:
     """All blocks share one compiled program for every shape, so this takes seconds at any depth."""
+    torch._dynamo.config.specialize_float = True  # the dropout rate is a constant
+    shape_config.use_duck_shape = False  # sizes that are equal in the first batch need not stay so
     for module in (scorer.model.embeddings, *scorer.model.blocks):
         module.compile(dynamic=True, **options)
     scorer.losses = {

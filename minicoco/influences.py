@@ -20,7 +20,8 @@ class Influence:
     target: str = ""
 
     def reversed(self) -> "Influence":
-        return Influence(self.passage, self.target, REVERSE[self.relation], self.hop, self.source)
+        opposite = REVERSE | {backward: forward for forward, backward in REVERSE.items()}
+        return Influence(self.passage, self.target, opposite[self.relation], self.hop, self.source)
 
 
 def from_graph(

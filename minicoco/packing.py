@@ -12,7 +12,7 @@ what precedes it, so examples that begin alike share those tokens and form a pre
 `model.attention_mask` turns spans and positions into who may see whom.
 """
 
-import heapq
+from bisect import bisect, insort
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from os.path import commonprefix
@@ -97,7 +97,7 @@ def pack(examples: list[Example], objectives: Iterable[str], causal: bool, fixed
 def _grow_trees(sequences: list[list[int]], causal: bool) -> tuple[list[int], dict[int, int]]:
     """For sorted sequences: how many tokens each shares with the one before, and the size of
     each tree by the number of its first sequence. Sorted order is depth-first order."""
-    shared, trees, root = [], {}, 0
+    shared, trees, root = [], dict[int, int](), 0
     for number, tokens in enumerate(sequences):
         old = len(commonprefix([sequences[number - 1], tokens])) if causal and number else 0
         size = trees.get(root, 0) + len(tokens) - old
@@ -113,22 +113,23 @@ def _fill_rows(sizes: list[int], fixed: bool) -> tuple[int, int, list[int]]:
     """Choose the cheapest grid for the trees: (rows, width, each tree's first slot)."""
     largest_first = sorted(range(len(sizes)), key=lambda i: -sizes[i])
 
-    def deal(rows: int) -> tuple[int, int, list[int]]:
-        lengths, places = [(0, row) for row in range(rows)], [(0, 0)] * len(sizes)
-        for i in largest_first:  # each tree goes to the row that is shortest so far
-            length, row = lengths[0]
-            places[i] = row, length
-            heapq.heapreplace(lengths, (length + sizes[i], row))
-        width = max(1, max(lengths)[0])
-        width = _round_up(width, 3, least=16) if fixed else width
+    def deal(width: int) -> tuple[int, int, list[int]]:
+        gaps: list[tuple[int, int]] = []  # (free slots, row), sorted
+        places = [(0, 0)] * len(sizes)
+        for i in largest_first:  # each tree goes to the tightest gap that takes it, or a new row
+            at = bisect(gaps, (sizes[i], -1))
+            free, row = gaps.pop(at) if at < len(gaps) else (width, len(gaps))
+            places[i] = row, width - free
+            insort(gaps, (free - sizes[i], row))
+        rows = _round_up(max(2, len(gaps)), 5) if fixed else max(1, len(gaps))  # 1 would compile anew
+        width -= gaps[0][0] if gaps and not fixed else 0
         return rows, width, [row * width + column for row, column in places]
 
-    longest = max(sizes, default=1)
-    widths = [int(max(longest, 128 if fixed else 32) * stretch) for stretch in (1, 1.2, 1.5, 2)]
-    counts = {max(1, sum(sizes) // width + extra) for width in widths for extra in (0, 1)}
-    counts = {_round_up(rows, 4) for rows in counts} if fixed else counts
+    least = max([*sizes, 128 if fixed else 32])
+    widths = {int(least * stretch) for stretch in (1, 1.15, 1.3, 1.5, 2)}
+    widths = {_round_up(width, 3, least=64) for width in widths} if fixed else widths
     # Each slot pays for the matrix products, and for attention in proportion to the width.
-    return min(map(deal, sorted(counts)), key=lambda grid: grid[0] * grid[1] * (1500 + grid[1]))
+    return min(map(deal, sorted(widths)), key=lambda grid: grid[0] * grid[1] * (1500 + grid[1]))
 
 
 def _round_up(n: int, bits: int, least: int = 1) -> int:

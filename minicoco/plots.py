@@ -3,6 +3,7 @@
 import textwrap
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -11,6 +12,11 @@ from matplotlib.ticker import MaxNLocator
 
 from minicoco.files import atomic
 from minicoco.influences import REVERSE, Influence
+
+STYLES: dict[str, dict[str, Any]] = {
+    "helps": {"color": "#1a7f37", "linestyle": "-"},
+    "hurts": {"color": "#b42318", "linestyle": "--"},
+}
 
 
 def _save(figure: Figure, path: Path) -> None:
@@ -63,23 +69,24 @@ def plot_graph(event: str, edges: list[Influence], path: Path) -> None:
         )
     figure.draw_without_rendering()  # sizes the boxes, where the arrows stop
 
-    styles = {"helps": ("#1a7f37", "-", "-|>"), "hurts": ("#b42318", "--", "-|>")}
     arrows = {
         (e.source, e.relation, e.target)
-        if e.relation in REVERSE
-        else (e.target, e.relation.replace("ed-by", "s").replace("-by", "s"), e.source)
-        for e in edges
+        for e in (e if e.relation in REVERSE else e.reversed() for e in edges)
     }
     for cause, relation, effect in sorted(arrows):
-        colour, line, head = styles[relation]
         # Bent, so that arrows between the same nodes stay apart, and those within a column go round.
         bend = (0.08 if depth[effect] - depth[cause] == 1 else 0.3) * (1 if relation == "helps" else -1)
-        axes.add_patch(FancyArrowPatch(
-            place[cause], place[effect], patchA=boxes[cause].get_bbox_patch(), patchB=boxes[effect].get_bbox_patch(),
-            arrowstyle=head, mutation_scale=16, color=colour, linestyle=line, connectionstyle=f"arc3,rad={bend}",
-        ))  # fmt: skip
-    handles = [
-        Line2D([], [], color=colour, linestyle=line, label=name) for name, (colour, line, _) in styles.items()
-    ]
+        arrow = FancyArrowPatch(
+            place[cause],
+            place[effect],
+            patchA=boxes[cause].get_bbox_patch(),
+            patchB=boxes[effect].get_bbox_patch(),
+            arrowstyle="-|>",
+            mutation_scale=16,
+            connectionstyle=f"arc3,rad={bend}",
+            **STYLES[relation],
+        )
+        axes.add_patch(arrow)
+    handles = [Line2D([], [], label=name, **style) for name, style in STYLES.items()]
     figure.legend(handles=handles, loc="lower center", ncols=2, frameon=False)
     _save(figure, path)

@@ -70,7 +70,8 @@ def complete(
     device = model.embeddings.tokens.device
     copies = decoding.samples if decoding.method == "consensus" else 1
     jobs = sorted(range(len(prompts) * copies), key=lambda job: prompts[job // copies])  # by passage
-    size, texts, repeats = decoding.batch_size or (2048 if device.type == "cuda" else 512), {}, Counter[str]()
+    size = decoding.batch_size or (2048 if device.type == "cuda" else 512)
+    texts, repeats = dict[int, str](), Counter[str]()
     with tqdm(total=len(jobs), unit="text", delay=2, disable=None) as progress, torch.no_grad():
         for first in range(0, len(jobs), size):
             chunk, rngs = [prompts[job // copies] for job in jobs[first : first + size]], []

@@ -23,10 +23,11 @@ class Tokenizer:
         self.inner.no_padding()  # the file may carry settings of its own
         self.inner.no_truncation()
         self.inner.encode_special_tokens = True  # "[MASK]" in a user's text is six characters
-        ids = [self.inner.token_to_id(token) for token in SPECIAL[family]]
-        if None in ids:
-            raise InputError(f"{path} lacks the special token {SPECIAL[family][ids.index(None)]}")
-        self.first, self.end, self.mask = ids
+        self.first, self.end, self.mask = ids = [
+            self.inner.token_to_id(token) or 0 for token in SPECIAL[family]
+        ]
+        if tuple(map(self.inner.id_to_token, ids)) != SPECIAL[family]:
+            raise InputError(f"{path} lacks a special token of {family}: {' '.join(SPECIAL[family])}")
         self.between = [self.end] * (2 if family == "roberta" else 1)  # parts two segments
         self.size: int = self.inner.get_vocab_size()
         self.max_length = max_length

@@ -1,0 +1,36 @@
+"""Generated input with the lengths of the real data, for machines that have none."""
+
+from random import Random
+
+from minicoco.graph import CONNECTIVES
+from minicoco.influences import RELATIONS
+from tests.builders import WORDS
+
+
+def phrase(rng, mean, deviation):
+    return " ".join(rng.choices(WORDS, k=max(1, round(rng.gauss(mean, deviation)))))
+
+
+def walks(count):
+    """About 22 tokens each, as in CoCoLM's corpus. Half have one hop, as on ConceptNet."""
+    rng = Random(0)
+    for _ in range(count):
+        hops = rng.choices([1, 2, 3, 4, 5], [52, 21, 15, 8, 4])[0]
+        positive, negative, *events = (phrase(rng, 4.4, 1.3) for _ in range(hops + 3))
+        relations = rng.choices(list(CONNECTIVES), k=hops)
+        yield {"events": events, "relations": relations, "positive": positive, "negative": negative}
+
+
+def influences(count):
+    """As in WIQA's test questions: 44 to a passage of 56 tokens, about two to a source."""
+    rng = Random(0)
+    for i in range(count):
+        if i % 44 == 0:
+            passage, sources = phrase(rng, 56, 16), [phrase(rng, 5.7, 2.2) for _ in range(28)]
+        yield {
+            "passage": passage,
+            "source": rng.choice(sources),
+            "relation": rng.choice(list(RELATIONS)[:2]),
+            "hop": rng.choices([1, 2, 3], [14, 59, 27])[0],
+            "target": phrase(rng, 4.7, 2.2),
+        }

@@ -1,0 +1,230 @@
+"""Time minicoco and `transformers` on the same work, each set-up in a process of its own.
+
+python -m tests.benchmarks.speed                    # random weights and generated input
+python -m tests.benchmarks.speed cocolm --encoder google-bert/bert-base-uncased --walks walks/train.jsonl
+"""
+
+import argparse
+import multiprocessing
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+import torch
+import transformers
+
+import train
+from data_prep.influences import read_influences
+from data_prep.walks import read_walks
+from minicoco import cocolm, devices, eigen
+from minicoco.checkpoint import Checkpoint
+from minicoco.sampling import Decoding
+from minicoco.settings import PAPERS
+from minicoco.steps import Steps
+from minicoco.task import Scorer
+from tests.benchmarks import inputs, peer
+from tests.builders import build_model, read_rows, write_rows
+
+WORKS = ["cocolm", "eigen", "generation", "cocolm-large", "eigen-large"]
+SIZES = {"base": dict(hidden=768, layers=12, heads=12), "large": dict(hidden=1024, layers=24, heads=16)}
+TABLES = {"bert": dict(vocabulary=30522, positions=512), "gpt2": dict(vocabulary=50257, positions=1024)}
+WHOLE_RUN = {"cocolm": 4_041_572 * 10, "eigen": 119_200 * 5}  # examples, in the papers
+
+
+def isolated(function, *arguments):
+    """The result of a call in a fresh process, and its peak memory in GB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(_with_peak, function, *arguments).result()
+
+
+def _with_peak(function, *arguments):
+    result = function(*arguments)
+    if torch.cuda.is_available():
+        return result, torch.cuda.max_memory_allocated() / 1e9
+    return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def machine():
+    """Whether there is a GPU, the device's name, and its FLOP/s on a large matrix product."""
+    device = devices.choose()
+    gpu, best = device.type == "cuda", 0
+    n, repeats = (8192, 20) if gpu else (2048, 3)
+    a, b = torch.randn(2, n, n, device=device, dtype=devices.dtype(device))
+    for _ in range(4):
+        started = time.perf_counter()
+        for _ in range(repeats):
+            c = a @ b
+        c[0, 0].item()
+        best = max(best, repeats * 2 * n**3 / (time.perf_counter() - started))
+    name = torch.cuda.get_device_name() if gpu else f"{torch.get_num_threads()} CPU threads"
+    return gpu, f"{name}, {devices.dtype(device)}", best
+
+
+def open_task(name, model, data):
+    source = Checkpoint(model)
+    method, read = (cocolm, read_walks) if name == "cocolm" else (eigen, read_influences)
+    return source, method.task(source.tokenizer), read(data)
+
+
+def our_training(name, model, data, warmup, steps):
+    """Examples a second through train.py, by its own log, and the seconds that warming up took."""
+    with TemporaryDirectory() as out:
+        options = f"--max-steps {warmup + steps} --log-every {10 if warmup >= 10 else 1}"
+        train.main([name, "--model", str(model), "--train", str(data), "--out", out, *options.split()])
+        log = {row["step"]: row for row in read_rows(Path(out, "log.jsonl"))}
+    first, last = log[warmup], log[warmup + steps]
+    rate = (last["examples"] - first["examples"]) / (last["seconds"] - first["seconds"])
+    return rate, first["seconds"] - first["examples"] / rate
+
+
+def their_training(name, model, data, *options):
+    return peer.train(*open_task(name, model, data), PAPERS[name], *options)
+
+
+def costs(name, model, data, activations):
+    """Useful FLOP for an example: 6 for each weight that a real token meets, with shared tokens
+    counted once and the vocabulary only at targets. Then the GB of activations that each side keeps
+    for the backward pass of its widest batch in 10, with no compilation."""
+    source, task, items = open_task(name, model, data)
+    config, device, size = source.config, devices.choose(), PAPERS[name].batch_size
+    steps = Steps(task, items, PAPERS[name], devices.World(device), config.causal, device.type == "cuda")
+    batches = [steps[i].batches[0] for i in range(50)]
+    tokens = sum(batch.grid[3].ge(0).sum().item() for batch in batches)
+    scored = sum(label.ge(0).sum().item() for batch in batches for label in list(batch.labels.values())[:1])
+    attention, rest = 3 * config.hidden**2, config.hidden * (config.hidden + 2 * config.inner)
+    weights = tokens * (config.layers * (attention + rest) - rest) + scored * (
+        rest + config.hidden * config.vocabulary
+    )
+    flop = 6 * weights / (50 * size)
+    if not activations:
+        return flop, None, None
+
+    def kept(net, *inputs):
+        weights = {shape for p in net.parameters() if p.ndim == 2 for shape in (p.shape, p.t().shape)}
+        storages = {}
+
+        def note(tensor):
+            if tensor.shape not in weights:
+                storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor.detach()
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor), devices.autocast(device):
+            net.to(device)(*inputs)
+        return sum(storages.values()) / 1e9
+
+    ours = max(batches[:10], key=lambda batch: batch.grid.numel())
+    padded = [
+        peer.pad([task.encode(items[i], Random(i)) for i in b])
+        for b in peer.plan(task, items, size, 10, False)
+    ]
+    return (
+        flop,
+        kept(Scorer(source.load(task.heads), task.objectives).train(), devices.move(ours, device)),
+        kept(peer.network(source), *max(padded, key=torch.numel).to(device)),
+    )
+
+
+def generation(model, data, count, decoding, repeats, peer_setup):
+    """Texts a second, tokenising included: the best of `repeats`, each with a fresh tokenizer."""
+    source, queries, best = Checkpoint(model), read_influences(data), 0
+    passages = list(dict.fromkeys(query.passage for query in queries))
+    queries = sorted(queries, key=lambda query: passages.index(query.passage))[:count]  # whole passages
+    Random(0).shuffle(queries)
+    ours = None if peer_setup else source.load().to(devices.choose())
+    theirs = peer_setup and peer.generator(source, decoding, *peer_setup)
+    for _ in range(repeats):
+        answer = theirs or partial(eigen.answer, ours, Checkpoint(model).tokenizer, decoding=decoding)
+        started = time.perf_counter()
+        assert len(answer(queries)) == len(queries)
+        best = max(best, len(queries) / (time.perf_counter() - started))
+    return best
+
+
+def report(setup, rate, memory, ours, extra=""):
+    print(f"  {setup:38}{rate:9.1f}/s {ours / rate:6.2f}x {memory:6.1f} GB  {extra}", flush=True)
+
+
+def compare_training(name, model, data, gpu, matmul, peers):
+    (flop, *activations), _ = isolated(costs, name, model, data, peers)
+    warmup, steps = (300, 300) if gpu else (1, 8)
+    (ours, lost), memory = isolated(our_training, name, model, data, warmup, steps)
+    report("minicoco", ours, memory, ours, f"{ours * flop / matmul:.0%} of the matmul rate")
+    if gpu:
+        minutes = (WHOLE_RUN[name] / ours + lost) / 60
+        print(f"  the paper's whole run: {minutes:.1f} min, with {lost:.0f} s of compiling")
+    if not peers:
+        return
+    setups = {"dynamic padding": (False, False), "length-grouped": (True, False)}
+    for setup, options in (setups | ({"length-grouped, compiled": (True, True)} if gpu else {})).items():
+        rate, memory = isolated(their_training, name, model, data, *((100, 100) if gpu else (1, 5)), *options)
+        report(f"transformers, {setup}", rate, memory, ours, f"{rate * flop / matmul:.0%}")
+    print("  activations: {:.2f} GB against {:.2f} GB with dynamic padding".format(*activations), flush=True)
+
+
+def compare_generation(model, data, count, decoding, gpu):
+    measure = partial(isolated, generation, model, data, count, decoding, 4 if gpu else 1)
+    ours, memory = measure(None)
+    report("minicoco", ours, memory, ours)
+    for setup in [(512, False), (512, True), (2048, False)] if gpu else [(32, False), (32, True)]:
+        report(
+            f"transformers, {'length-grouped' if setup[1] else 'dynamic padding'}, {setup[0]}",
+            *measure(setup),
+            ours,
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "works", nargs="*", help=f"of {', '.join(WORKS)}; the large ones by default on a GPU only"
+    )
+    for name, meaning in {
+        "encoder": "a BERT model",
+        "decoder": "a GPT-2 model",
+        "generator": "a trained EIGEN model",
+    }.items():
+        parser.add_argument(f"--{name}", help=meaning)
+    for name in ("walks", "influences", "queries"):
+        parser.add_argument(f"--{name}", type=Path, help="a prepared file")
+    parser.add_argument("--count", type=int, default=1748, help="queries to generate for")
+    parser.add_argument("--decode", choices=["nucleus", "greedy"], default="nucleus")
+    args = parser.parse_args()
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    (gpu, name, matmul), _ = isolated(machine)
+    versions = f"torch {torch.__version__}, transformers {transformers.__version__}"
+    print(f"{name}, {matmul / 1e9:,.0f} GFLOP/s; {versions}", flush=True)
+
+    with TemporaryDirectory() as scratch:
+
+        @cache
+        def random_model(family, size):
+            return isolated(
+                partial(build_model, **SIZES[size], **TABLES[family]), Path(scratch, family + size), family
+            )[0]
+
+        walks = args.walks or write_rows(Path(scratch, "walks.jsonl"), inputs.walks(20_000))
+        influences = args.influences or write_rows(
+            Path(scratch, "influences.jsonl"), inputs.influences(20_000)
+        )
+        for work in args.works or WORKS[: 5 if gpu else 3]:
+            print(f"{work}: examples a second, minicoco's ratio, peak memory", flush=True)
+            task, large = work.removesuffix("-large"), work.endswith("-large")
+            family, data = ("bert", walks) if task == "cocolm" else ("gpt2", influences)
+            given = {"cocolm": args.encoder, "eigen": args.decoder, "generation": args.generator}.get(work)
+            model = given or random_model(family, "large" if large else "base")
+            if task == "generation":  # random weights never write the end token, so stop them at 8
+                decoding = Decoding(args.decode) if given else Decoding(args.decode, 8)
+                compare_generation(model, args.queries or data, args.count, decoding, gpu)
+            else:
+                compare_training(task, model, data, gpu, matmul, peers=not large)
+
+
+if __name__ == "__main__":
+    main()

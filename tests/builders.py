@@ -1,0 +1,85 @@
+"""Model folders with random weights, saved by `transformers`, so that tests need no download."""
+
+import json
+import re
+import string
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+
+from data_prep.built_in import FOLDER
+from minicoco.graph import CONNECTIVES
+
+FAMILIES = ["bert", "roberta", "gpt2"]
+TEXT = (FOLDER / "events.tsv").read_text() + (FOLDER / "processes_train.jsonl").read_text()
+TEMPLATE = [*CONNECTIVES.values(), *"what does helps hurts is helped hurt by at hop more less 1 2 3".split()]
+WORDS = sorted({*re.findall(r"\b[a-z]+\b", TEXT), *TEMPLATE})  # each is one token
+
+
+def build_tokenizer(family):
+    if family == "bert":
+        special = dict(pad="[PAD]", unk="[UNK]", cls="[CLS]", sep="[SEP]", mask="[MASK]")
+        letters = string.ascii_lowercase + string.digits
+        pieces = sorted({*WORDS, *letters, *string.punctuation, *("##" + c for c in letters)})
+        vocabulary = {token: i for i, token in enumerate([*special.values(), *pieces])}
+        tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
+        tokenizer.add_special_tokens(list(special.values()))
+        tokenizer.normalizer = normalizers.BertNormalizer()
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+        tokenizer.decoder = decoders.WordPiece()
+    else:
+        roberta = dict(cls="<s>", pad="<pad>", sep="</s>", unk="<unk>", mask="<mask>")
+        special = roberta if family == "roberta" else dict(eos="<|endoftext|>")
+        tokenizer = Tokenizer(models.BPE())
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        tokenizer.decoder = decoders.ByteLevel()
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        trainer = trainers.BpeTrainer(
+            special_tokens=list(special.values()), initial_alphabet=alphabet, show_progress=False
+        )
+        tokenizer.train_from_iterator([" " + word for word in WORDS] + ["hop"], trainer)
+        if family == "roberta":
+            tokenizer.post_processor = processors.RobertaProcessing(
+                ("</s>", 2), ("<s>", 0), add_prefix_space=False
+            )
+    tokens = {f"{role}_token": token for role, token in special.items()}
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **tokens)
+
+
+def build_model(folder, family, hidden=32, layers=2, heads=2, positions=128, vocabulary=None):
+    """Small models get large, uneven weights, so that a misplaced tensor changes the output."""
+    torch.manual_seed(0)
+    tokenizer = build_tokenizer(family)
+    sizes = dict(
+        vocab_size=vocabulary or len(tokenizer),
+        hidden_size=hidden,
+        num_hidden_layers=layers,
+        num_attention_heads=heads,
+        max_position_embeddings=positions,
+    )
+    if family == "gpt2":
+        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes, bos_token_id=0, eos_token_id=0))
+    elif family == "bert":
+        model = transformers.BertForPreTraining(
+            transformers.BertConfig(**sizes, intermediate_size=4 * hidden)
+        )
+    else:
+        config = transformers.RobertaConfig(**sizes, intermediate_size=4 * hidden, type_vocab_size=1)
+        model = transformers.RobertaForMaskedLM(config)
+    if hidden < 256:
+        for parameter in model.parameters():
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def read_rows(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]

@@ -1,0 +1,36 @@
+"""Run the scripts as users do, and compare what two runs left."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.builders import read_rows
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*arguments):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)], cwd=ROOT, capture_output=True, text=True, timeout=300
+    )
+
+
+def torchrun(ranks, arguments):
+    launch = f"-m torch.distributed.run --nproc-per-node {ranks} --local-addr 127.0.0.1"
+    meeting = "--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"  # any free port
+    result = python(*launch.split(), *meeting.split(), "train.py", *arguments)
+    assert result.returncode == 0, result.stderr
+
+
+def log_of(out):
+    """Without the times, which never repeat."""
+    return [
+        {key: value for key, value in row.items() if key != "seconds"} for row in read_rows(out / "log.jsonl")
+    ]
+
+
+def assert_same_log(out, other, **tolerance):
+    for row, expected in zip(log_of(out), log_of(other), strict=True):
+        assert row == pytest.approx(expected, **tolerance)

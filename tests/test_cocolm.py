@@ -1,0 +1,110 @@
+from random import Random
+
+import pytest
+import torch
+import transformers
+
+from minicoco import cocolm
+from minicoco.checkpoint import Checkpoint
+from minicoco.packing import pack
+from minicoco.steps import count_targets
+from minicoco.task import Scorer
+from minicoco.walker import Walk
+
+WALK = Walk(
+    ["i miss the bus", "i am late", "the road is icy"], ["Result", "Reason"], "i run", "the dog barks"
+)
+TEXT = "i miss the bus so i am late because the road is icy"
+
+
+@pytest.fixture(params=["bert", "roberta"])
+def source(tiny, request):
+    return Checkpoint(tiny[request.param])
+
+
+def test_pieces_tokenise_like_the_whole_text(source):
+    example, events, connectives = cocolm.lay_out(WALK, "i run", source.tokenizer)
+    theirs = transformers.AutoTokenizer.from_pretrained(source.folder)(
+        TEXT, "i run", return_token_type_ids=True
+    )
+    assert example.tokens == theirs["input_ids"]
+    if source.config.family == "bert":
+        assert example.second == theirs["token_type_ids"].index(1)
+    texts = [
+        source.tokenizer.decode([example.tokens[i] for i in span]).strip() for span in events + connectives
+    ]
+    assert texts == [*WALK.events, "so", "because"]
+
+
+def test_each_example_gets_one_strategy_and_true_labels(source):
+    tokenizer, by_connectives, positives = source.tokenizer, 0, 0
+    for seed in range(400):
+        example = cocolm.encode(WALK, Random(seed), tokenizer)
+        [(index, label)] = example.targets["cooccurrence"]
+        plain, events, connectives = cocolm.lay_out(
+            WALK, WALK.positive if label else WALK.negative, tokenizer
+        )
+        restored, masked = list(example.tokens), {i for i, _ in example.targets["mlm"]}
+        for i, token in example.targets["mlm"]:
+            restored[i] = token
+        assert index == 0 and restored == plain.tokens
+        hidden = {i for i in masked if example.tokens[i] == tokenizer.mask}
+        if example.targets["relation"]:
+            assert hidden == masked == {i for span in connectives for i in span}
+            assert [cocolm.RELATIONS[label] for _, label in example.targets["relation"]] == WALK.relations
+        else:
+            assert any(set(event) <= hidden for event in events)
+            assert masked <= {i for event in events for i in event}
+        by_connectives += bool(example.targets["relation"])
+        positives += label
+    assert 160 < by_connectives < 240 and 160 < positives < 240
+
+
+def test_an_event_within_the_budget_is_preferred_and_the_rest_is_filled():
+    events, connectives = [range(1, 10), range(11, 13), range(14, 21)], [range(10, 11), range(13, 14)]
+    for seed in range(20):
+        hidden, noised = cocolm.mask_eventuality(events, connectives, Random(seed))
+        assert hidden == [11, 12] and len(set(noised) - {10, 11, 12, 13}) == 3  # 25% of 20
+
+
+def test_a_whole_event_is_masked_even_if_none_fits():
+    events, connectives = [range(1, 4), range(5, 8)], [range(4, 5)]
+    results = [cocolm.mask_eventuality(events, connectives, Random(seed)) for seed in range(20)]
+    assert {(tuple(hidden), tuple(noised)) for hidden, noised in results} == {
+        ((1, 2, 3), ()),
+        ((5, 6, 7), ()),
+    }
+
+
+def test_a_long_walk_loses_the_end_of_its_longest_event(source):
+    walk = Walk(["the bus " * 200, "i am late"], ["Result"])
+    example, events, _ = cocolm.lay_out(walk, "i run", source.tokenizer)
+    assert example.cut and len(example.tokens) == source.config.max_length and len(events[1]) == 3
+
+
+def test_the_losses_are_equations_1_3_and_4(tiny):
+    source = Checkpoint(tiny["bert"])
+    task = cocolm.task(source.tokenizer)
+    model, reference = source.load(task.heads), transformers.BertForPreTraining.from_pretrained(tiny["bert"])
+    examples = [
+        task.encode(walk, Random(i)) for i, walk in enumerate([WALK, Walk(WALK.events, WALK.relations)] * 4)
+    ]
+    terms = {"mlm": [], "relation": [], "cooccurrence": []}
+    for example in examples:
+        segments = [int(i >= (example.second or 99)) for i in range(len(example.tokens))]
+        body = reference.bert(torch.tensor([example.tokens]), token_type_ids=torch.tensor([segments]))
+        x = body.last_hidden_state[0]
+        logits = {
+            "mlm": reference.cls.predictions(x),
+            "relation": model.heads["relation"](x),
+            "cooccurrence": model.heads["cooccurrence"](body.pooler_output),
+        }
+        for name, targets in example.targets.items():
+            terms[name] += [-logits[name][i].log_softmax(-1)[label].item() for i, label in targets]
+    expected = [
+        sum(terms["mlm"]) / len(terms["mlm"]),
+        sum(terms["relation"]) / 8,
+        sum(terms["cooccurrence"]) / 4,
+    ]
+    sums, _ = Scorer(model, task.objectives)(pack(examples, terms, False))
+    assert (sums / torch.tensor(count_targets(task, examples))).tolist() == pytest.approx(expected, abs=1e-4)

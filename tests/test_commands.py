@@ -1,0 +1,163 @@
+import json
+
+import pytest
+import torch
+import transformers
+
+import eval as evaluation
+import generate
+from data_prep.__main__ import main as prepare
+from data_prep.built_in import FOLDER
+from minicoco.errors import InputError
+from minicoco.graph import CONNECTIVES
+from minicoco.influences import Influence
+from minicoco.plots import plot_graph
+from tests.builders import read_rows, write_rows
+from tests.oracles import reference_model
+from tests.processes import python
+
+SCRIPTS = [["train.py"], ["generate.py"], ["eval.py"], ["-m", "data_prep"]]
+
+
+def call(main, *arguments):
+    main(list(map(str, arguments)))
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_help_shows_an_example_without_importing_torch(script):
+    result = python("-X", "importtime", *script, "--help")
+    assert result.returncode == 0 and f"python {' '.join(script)} " in result.stdout
+    assert "torch" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-m data_prep walks --graph missing.tsv --out {out}", "missing.tsv: No such file"),
+        ("eval.py generations pyproject.toml", "pyproject.toml, line 1: expected one JSON object"),
+        ("train.py eigen --model x --out {out} --batch-size 0", "must be at least 1"),
+        ("train.py eigen --model x --out {out} --lr nan", "must be at least 0"),
+        ("generate.py --model x --passage p", "go together"),
+        ("generate.py --model {out}/no/model --prompt p", "is no folder"),
+    ],
+)
+def test_bad_input_gives_a_message_and_no_traceback(tmp_path, arguments, message):
+    result = python(*arguments.format(out=tmp_path).split())
+    assert (
+        result.returncode and message in result.stderr.splitlines()[-1] and "Traceback" not in result.stderr
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_walks_repeat_with_the_seed_in_any_process(tmp_path):
+    for out, seed in (("a", 1), ("b", 1), ("c", 2)):
+        python(
+            "-m",
+            "data_prep",
+            "walks",
+            "--graph",
+            FOLDER / "events.tsv",
+            "--out",
+            tmp_path / out,
+            "--count",
+            200,
+            "--seed",
+            seed,
+        )
+    a, b, c = (
+        read_rows(tmp_path / out / "train.jsonl") + read_rows(tmp_path / out / "dev.jsonl") for out in "abc"
+    )
+    assert len(a) == 200 and a == b != c
+
+
+def test_a_graph_gives_82_influences_with_its_reverses(tmp_path):
+    graph = write_rows(tmp_path / "graph.jsonl", read_rows(FOLDER / "processes_dev.jsonl")[:1])
+    for options, count in (([], 82), (["--no-reverse"], 41)):
+        call(prepare, "influences", "--graphs", graph, "--out", tmp_path / "out.jsonl", *options)
+        rows = read_rows(tmp_path / "out.jsonl")
+        assert len(rows) == count and list(rows[0]) == ["passage", "source", "relation", "hop", "target"]
+    with pytest.raises(InputError, match="also an input"):
+        call(prepare, "influences", "--graphs", graph, "--out", graph)
+
+
+def test_generate_keeps_each_row_and_eval_scores_it(tiny, data, tmp_path, capsys):
+    rows = [row | {"id": i} for i, row in enumerate(read_rows(data["eigen"] / "dev.jsonl")[::9])]
+    rows[0]["passage"] *= 9
+    queries, out = write_rows(tmp_path / "in.jsonl", rows), tmp_path / "out.jsonl"
+    call(generate.main, "--model", tiny["gpt2"], "--input", queries, "--out", out, "--max-new-tokens", 3)
+    written = read_rows(out)
+    assert all(row.pop("prediction") for row in written) and written == rows
+    assert "prompts were cut" in capsys.readouterr().err
+    call(evaluation.main, "generations", out, "--json")
+    assert json.loads(capsys.readouterr().out)["n"] == len(rows)
+    with pytest.raises(InputError, match="also an input"):
+        call(generate.main, "--model", tiny["gpt2"], "--input", queries, "--out", queries)
+
+
+def test_scores_come_by_direction_relation_and_hop_beside_the_constant(tmp_path, capsys):
+    rows = [
+        {"relation": "helps", "hop": 1, "target": "more rain", "prediction": "More rain."},
+        {"relation": "helps", "hop": None, "target": "less sun", "prediction": ""},
+        {"relation": "hurt-by", "hop": 2, "target": "wind", "prediction": "snow"},
+    ]
+    call(evaluation.main, "generations", write_rows(tmp_path / "p.jsonl", rows), "--json")
+    result = json.loads(capsys.readouterr().out)
+    assert {name: (group["n"], group["rouge_l"]) for name, group in result["groups"].items()} == {
+        "forward": (2, 50),
+        "reverse": (1, 0),
+        "helps": (2, 50),
+        "helps 1-hop": (1, 100),
+        "hurt-by": (1, 0),
+        "hurt-by 2-hop": (1, 0),
+    }
+    assert (result["polarity"], result["constant"]["polarity"]) == pytest.approx((200 / 3, 100 / 3))
+
+
+def test_a_graph_is_printed_and_drawn(tiny, tmp_path, capsys):
+    graph = ["--passage", "It rains.", "--event", "more rain", "--plot", tmp_path / "graph.png"]
+    call(generate.main, "--model", tiny["gpt2"], *graph, "--max-new-tokens", 3)
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) == 13 and lines[0] == "more rain"
+    assert lines[1].startswith("  helps: ") and lines[2].startswith("    helps: ")
+    assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_dollars_in_a_plot_are_text(tmp_path):
+    plot_graph(r"$\oops$", [Influence("", r"$\oops$", "hurt-by", 1, "$5 or $6")], tmp_path / "graph.svg")
+    assert "$5 or $6" in (tmp_path / "graph.svg").read_text()
+
+
+def blank(folder, text):
+    """The distribution that `transformers` gives for the [MASK], and its tokenizer."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokens = tokenizer.encode(text.replace(" [MASK]", tokenizer.mask_token))
+    logits = reference_model(folder, False)(torch.tensor([tokens])).logits
+    return logits[0, tokens.index(tokenizer.mask_token_id)].softmax(-1), tokenizer
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_probe_fills_the_mask_as_transformers_does(tiny, capsys, family):
+    probabilities, tokenizer = blank(tiny[family], "i run [MASK] i am late.")
+    call(evaluation.main, "probe", "--model", tiny[family], "--text", "i run [MASK] i am late.", "--json")
+    assert json.loads(capsys.readouterr().out)["predictions"] == [
+        {"token": tokenizer.decode([i]).strip(), "probability": pytest.approx(p.item(), rel=1e-4)}
+        for p, i in zip(*probabilities.topk(5), strict=True)
+    ]
+    with pytest.raises(InputError, match="exactly one"):
+        call(evaluation.main, "probe", "--model", tiny[family], "--text", "no blank")
+
+
+def test_probe_scores_each_distinct_edge_among_the_ten_connectives(tiny, tmp_path, capsys):
+    probabilities, tokenizer = blank(tiny["bert"], "i run [MASK] i am late")
+    ranked = sorted(CONNECTIVES, key=lambda name: probabilities[tokenizer.vocab[CONNECTIVES[name]]])
+    walks = [{"events": ["i run", "i am late"], "relations": [name]} for name in ranked[-4:] + ranked[-1:]]
+    call(
+        evaluation.main,
+        "probe",
+        "--model",
+        tiny["bert"],
+        "--data",
+        write_rows(tmp_path / "w.jsonl", walks),
+        "--json",
+    )
+    assert json.loads(capsys.readouterr().out) == {"n": 4, "accuracy": 25, "majority": 25}

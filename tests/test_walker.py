@@ -1,0 +1,138 @@
+from collections import Counter
+from itertools import combinations, pairwise
+from random import Random
+
+import pytest
+
+from data_prep.built_in import FOLDER
+from data_prep.graphs import read_graph
+from data_prep.walks import make_walks, read_walks
+from minicoco.errors import InputError
+from minicoco.graph import CO_OCCURRENCE, CONNECTIVES, Graph
+from minicoco.walker import BOOST, TRANSITIVE, Walker
+
+
+def graph_of(text, **frequencies):
+    graph = Graph(frequencies=frequencies)
+    for head, relation, tail, weight in map(str.split, text.split(",")):
+        graph.add(head, relation, tail, float(weight))
+    return graph
+
+
+def walks_on(graph, count=20_000):
+    return list(Walker(graph, Graph(), Random(0)).walks(count))
+
+
+def shares(values):
+    counts = Counter(values)
+    return {value: n / counts.total() for value, n in counts.items()}
+
+
+@pytest.fixture(scope="module")
+def sample():
+    return read_graph([FOLDER / "events.tsv"])
+
+
+def test_steps_follow_the_edge_weights():
+    walks = walks_on(graph_of("a Result b 4, a Reason c 1, b Result d 1, b Contrast e 3, b Reason a 1"))
+    first = shares("".join(walk.events[:2]) for walk in walks)
+    assert first == pytest.approx({"ab": 0.4, "ac": 0.1, "bd": 0.1, "be": 0.3, "ba": 0.1}, abs=0.012)
+    second = shares(w.events[2] for w in walks if w.events[:2] == ["a", "b"] and w.events[2:])
+    assert second == pytest.approx({"d": 0.25, "e": 0.75}, abs=0.02)  # going back to a is ruled out
+
+
+def test_rule_1_rare_events_start_no_walk():
+    walks = walks_on(graph_of("a Result b 1, b Result c 1", a=6, b=5, c=1), 200)
+    assert {"".join(walk.events) for walk in walks} == {"ab", "abc"}
+
+
+@pytest.mark.parametrize("relation", CONNECTIVES)
+def test_rule_2_only_transitive_relations_repeat(relation):
+    walks = walks_on(graph_of(f"a {relation} b 1, b {relation} c 1"), 200)
+    repeats = relation in ("Precedence", "Succession", "Result", "Reason")
+    assert max(len(walk.relations) for walk in walks) == 1 + repeats
+
+
+def test_rule_3_reason_is_boosted_after_condition_only():
+    walks = walks_on(graph_of("a Condition b 5, z Contrast b 5, b Reason c 1, b Result d 1"))
+    for start, expected in (("a", BOOST / (BOOST + 1)), ("z", 0.5)):
+        ends = shares(w.events[2] for w in walks if w.events[0] == start and w.events[2:])
+        assert ends["c"] == pytest.approx(expected, abs=0.02)
+
+
+def test_a_hub_is_down_sampled():
+    walks = walks_on(graph_of(",".join(f"n{i} Result hub 1, n{i} Result leaf{i} 1" for i in range(240))))
+    # The hub weighs 240 and the mean event 2, so it keeps √(10 · 2 / 240) of its chance.
+    keep = (20 / 240) ** 0.5
+    assert shares(walk.events[1] for walk in walks)["hub"] == pytest.approx(keep / (keep + 1), abs=0.012)
+
+
+def test_walks_are_paths_of_one_to_five_hops(sample):
+    walks = walks_on(sample, 5000)
+    assert {len(walk.relations) for walk in walks} == {1, 2, 3, 4, 5}
+    assert {relation for walk in walks for relation in walk.relations} == set(CONNECTIVES)
+    for walk in walks:
+        assert len(set(walk.events)) == len(walk.events)
+        assert all(
+            edge in sample.weights for edge in zip(walk.events, walk.relations, walk.events[1:], strict=False)
+        )
+        assert all(a != b or a in TRANSITIVE for a, b in pairwise(walk.relations))
+
+
+@pytest.mark.parametrize("with_co_occurrence", [True, False])
+def test_candidates_are_right_and_give_nothing_away(sample, with_co_occurrence):
+    graph = Graph({e: w for e, w in sample.weights.items() if with_co_occurrence or e[1] != CO_OCCURRENCE})
+    near = graph.neighbours()
+    companions = Graph(
+        {e: 1 for e in graph.weights if (e[1] == CO_OCCURRENCE) == with_co_occurrence}
+    ).neighbours()
+    walks = [walk for walk in walks_on(graph, 5000) if walk.positive]
+    assert len(walks) > 4500
+    for walk in walks:
+        assert companions[walk.positive] & set(walk.events)
+        assert not near[walk.negative] & set(walk.events)
+        assert not {walk.positive, walk.negative} & set(walk.events)
+    surplus = Counter(walk.positive for walk in walks) - Counter(walk.negative for walk in walks)
+    assert surplus.total() < 10
+
+
+def test_a_walk_with_no_positive_has_no_candidate():
+    assert {(walk.positive, walk.negative) for walk in walks_on(graph_of("a Result b 1"), 20)} == {
+        (None, None)
+    }
+
+
+def test_no_dev_pair_meets_in_training(tmp_path):
+    make_walks([FOLDER / "events.tsv"], tmp_path, 6000, dev_share=0.2)
+    train, dev = read_walks(tmp_path / "train.jsonl"), read_walks(tmp_path / "dev.jsonl")
+    assert (len(train), len(dev)) == (4800, 1200)
+    met = {
+        frozenset(pair)
+        for walk in train
+        for candidate in (walk.positive, walk.negative)
+        for pair in combinations([*walk.events, candidate], 2)
+    }
+    assert not met & {frozenset(pair) for walk in dev for pair in pairwise(walk.events)}
+    near = read_graph([FOLDER / "events.tsv"]).neighbours()
+    linked = {frozenset((w.positive, e)) for w in dev if w.positive for e in near[w.positive] & set(w.events)}
+    assert linked and not met & linked
+
+
+def test_the_split_keeps_both_directions_of_a_pair_together():
+    graph = graph_of(
+        ",".join(f"a{i} Result b{i} 1, b{i} Reason a{i} 1, b{i} {CO_OCCURRENCE} a{i} 1" for i in range(20))
+    )
+    train, dev = graph.split(0.25, Random(0))
+    assert (len(train.weights), len(dev.weights)) == (45, 15)
+    assert not train.neighbours().keys() & dev.neighbours().keys()
+
+
+def test_turning_an_edge_keeps_its_meaning():
+    turned = graph_of("a Result b 2, a Succession c 1, a Contrast d 1").turned(1, Random(0))
+    assert turned == graph_of("b Reason a 2, c Precedence a 1, a Contrast d 1")
+
+
+@pytest.mark.parametrize("edges", [f"a {CO_OCCURRENCE} b 1", "a Result a 1"])
+def test_a_graph_with_no_path_is_an_error(edges):
+    with pytest.raises(InputError, match="no edge"):
+        walks_on(graph_of(edges))
