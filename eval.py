@@ -27,6 +27,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", required=True)
     scoring = commands.add_parser("generations", help="BLEU, ROUGE-L and polarity", description=__doc__)
     scoring.add_argument("file", type=Path, help="what generate.py wrote")
+    scoring.add_argument("--brief", action="store_true", help="no scores by relation and hop")
     probing = commands.add_parser("probe", help="fill a [MASK]", description=__doc__)
     probing.add_argument("--model", required=True, help="BERT or RoBERTa, by Hugging Face name or folder")
     what = probing.add_mutually_exclusive_group(required=True)
@@ -38,7 +39,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def generations(path: Path) -> Report:
+def generations(path: Path, brief: bool) -> Report:
     """EIGEN's Tables 2 and 3, with forward and reverse relations apart."""
     overall, constant, groups = [], [], defaultdict(list)
 
@@ -46,8 +47,8 @@ def generations(path: Path) -> Report:
         names = []
         if row.get("relation") is not None:
             relation, hop = kind(row)
-            names = ["forward" if relation in REVERSE else "reverse", relation]
-            names += [f"{relation} {hop}-hop"] if hop else []
+            names = ["forward" if relation in REVERSE else "reverse", relation, f"{relation} {hop}-hop"]
+            names = names[: 1 if brief else 3 if hop else 2]
         return text(row["prediction"], "prediction", empty=True), text(row["target"], "target"), names
 
     for prediction, target, names in read_jsonl(path, read):
@@ -89,7 +90,7 @@ def probe(args: argparse.Namespace) -> Report:
 
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
-    result, readable = generations(args.file) if args.command == "generations" else probe(args)
+    result, readable = generations(args.file, args.brief) if args.command == "generations" else probe(args)
     print(json.dumps(result) if args.json else readable)
 
 
