@@ -126,7 +126,7 @@ def _fill_rows(sizes: list[int], fixed: bool) -> tuple[int, int, list[int]]:
         return rows, width, [row * width + column for row, column in places]
 
     least = max([*sizes, 128 if fixed else 32])
-    widths = {int(least * stretch) for stretch in (1, 1.15, 1.3, 1.5, 2)}
+    widths = {int(least * 1.08**stretch) for stretch in range(12)}
     widths = {_round_up(width, 3, least=64) for width in widths} if fixed else widths
     # Each slot pays for the matrix products, and for attention in proportion to the width.
     return min(map(deal, sorted(widths)), key=lambda grid: grid[0] * grid[1] * (1500 + grid[1]))
