@@ -45,9 +45,7 @@ benchmark: $(DEV)
 	$(PYTHON) -m tests.benchmarks.speed
 
 gpu: $(DEV)
-	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('no CUDA device')"
-	$(PYTHON) -m pytest -q tests/test_gpu.py
-	$(PYTHON) -m tests.benchmarks.speed
+	$(PYTHON) -m tests.benchmarks.speed --tests
 
 .venv/runtime: requirements.txt
 	python3 -m venv .venv

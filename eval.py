@@ -1,96 +1,149 @@
-"""Score generated influences, or probe what an encoder knows.
+"""Score a model or its predictions. Every score comes with an interval and a trivial baseline.
 
 python eval.py generations predictions.jsonl
 python eval.py probe --model out/cocolm --text "Jim yells at Bob [MASK] Bob is upset."
 python eval.py probe --model out/cocolm --data walks/dev.jsonl --json
+python eval.py copa --model out/copa --data copa-test.xml
+python eval.py compare out/base/predictions-test.jsonl out/ours/predictions-test.jsonl
 """
 
 import argparse
 import json
-from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
-from data_prep.influences import kind
-from data_prep.reading import Row, read_jsonl, text
-from data_prep.walks import read_walks
-from minicoco import metrics
-from minicoco.cli import Parser, number, run
-from minicoco.influences import REVERSE
-
-Report = tuple[dict[str, Any], str]  # for --json, and for people
-CONSTANT = "more"  # the trivial answer, which gets many polarities right
+from data_prep.predictions import label_record, read_answers
+from data_prep.tasks import read_items
+from minicoco import reports
+from minicoco.cli import Parser, number, run, say
+from minicoco.errors import InputError
+from minicoco.files import refuse_overwrite, write_jsonl
+from minicoco.graph import CONNECTIVES
+from minicoco.items import CLASSES, Item
+from minicoco.meteor import Meteor
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
     parser = Parser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    scoring = commands.add_parser("generations", help="BLEU, ROUGE-L and polarity", description=__doc__)
-    scoring.add_argument("file", type=Path, help="what generate.py wrote")
-    scoring.add_argument("--brief", action="store_true", help="no scores by relation and hop")
-    probing = commands.add_parser("probe", help="fill a [MASK]", description=__doc__)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        parser = commands.add_parser(name, help=purpose, description=__doc__)
+        parser.add_argument("--json", action="store_true", help="print one JSON object")
+        return parser
+
+    scoring, comparing = (
+        command("generations", "BLEU, ROUGE-L and polarity"),
+        command("compare", "B minus A, paired"),
+    )
+    scoring.add_argument("files", type=Path, nargs=1, metavar="FILE", help="what generate.py wrote")
+    comparing.add_argument(
+        "files", type=Path, nargs=2, metavar="FILE", help="predictions A and B for the same items"
+    )
+    comparing.add_argument("--show", type=number(int, 0), default=10, help="examples on which they differ")
+    for files in (scoring, comparing):
+        files.add_argument("--brief", action="store_true", help="no scores by relation, hop or type")
+        files.add_argument(
+            "--meteor", action="store_true", help="add METEOR, which needs pycocoevalcap and Java"
+        )
+
+    probing = command("probe", "fill a [MASK]")
     probing.add_argument("--model", required=True, help="BERT or RoBERTa, by Hugging Face name or folder")
     what = probing.add_mutually_exclusive_group(required=True)
     what.add_argument("--text", help="text with one [MASK], whatever the model calls it")
     what.add_argument("--data", type=Path, help="walks, whose connectives the model must predict")
     probing.add_argument("--top", type=number(int, 1), default=5, help="with --text: tokens to show")
-    for command in (scoring, probing):
-        command.add_argument("--json", action="store_true", help="print one JSON object")
+    probing.add_argument("--out", type=Path, help="with --data: save the predictions")
+
+    for name in CLASSES:
+        add = command(name, f"a model that train.py {name} made").add_argument
+        add("--model", required=True, help="the --out of that run")
+        add("--data", type=Path, required=True, help="the task's own file, or for matres its folder")
+        add(
+            "--out",
+            type=Path,
+            help="for the predictions (default: predictions-DATA.jsonl in the model's folder)",
+        )
+        add("--batch-size", type=number(int, 1), default=32, help="items at a time")
+        if name == "copa":
+            add("--zero-shot", action="store_true", help="any encoder: choose by how likely because or so is")
     return parser.parse_args(argv)
 
 
-def generations(path: Path, brief: bool) -> Report:
-    """EIGEN's Tables 2 and 3, with forward and reverse relations apart."""
-    overall, constant, groups = [], [], defaultdict(list)
-
-    def read(row: Row) -> tuple[str, str, list[str]]:
-        names = []
-        if row.get("relation") is not None:
-            relation, hop = kind(row)
-            names = ["forward" if relation in REVERSE else "reverse", relation, f"{relation} {hop}-hop"]
-            names = names[: 1 if brief else 3 if hop else 2]
-        return text(row["prediction"], "prediction", empty=True), text(row["target"], "target"), names
-
-    for prediction, target, names in read_jsonl(path, read):
-        overall.append(metrics.counts(prediction=prediction, reference=target))
-        constant.append(metrics.counts(prediction=CONSTANT, reference=target))
-        for name in names:
-            groups[name].append(overall[-1])
-    order = sorted(groups, key=lambda name: (name not in ("forward", "reverse"), "-by" in name, name))
-    by_group = {name: metrics.scores(groups[name]) for name in order}
-    scores, baseline = metrics.scores(overall), metrics.scores(constant)
-    lines = [f"{'':16}" + "".join(f"{key:>9}" for key in scores)]
-    for name, row in {"all": scores, f'always "{CONSTANT}"': baseline, **by_group}.items():
-        lines.append(f"{name:16}{row['n']:9}" + "".join(f"{value:9.2f}" for value in list(row.values())[1:]))
-    result = scores | {"constant": baseline, "groups": by_group, "settings": metrics.SETTINGS}
-    return result, "\n".join([*lines, metrics.SETTINGS])
+def score_files(args: argparse.Namespace) -> reports.Report:
+    (answers, metric), *other = (read_answers(path, args.brief) for path in args.files)
+    if args.meteor and not metric.generative:
+        raise InputError("--meteor scores generated text, and these are labels")
+    with Meteor() if args.meteor else nullcontext() as meteor:
+        metric = metric.with_meteor(meteor) if meteor else metric
+        return (
+            reports.compare(answers, other[0][0], metric, args.show)
+            if other
+            else reports.score(answers, metric)
+        )
 
 
-def probe(args: argparse.Namespace) -> Report:
-    walks = read_walks(args.data) if args.data else None
+def save_and_score(task: str, items: list[Item], predictions: list[str], out: Path) -> reports.Report:
+    write_jsonl(out, (label_record(task, *pair) for pair in zip(items, predictions, strict=True)))
+    if items[0].label is None:
+        return {
+            "n": len(items),
+            "predictions": str(out),
+        }, f"the data has no labels; {len(items)} predictions are in {out}"
+    return reports.score(*read_answers(out))
+
+
+def probe(args: argparse.Namespace) -> reports.Report:
+    walks = read_items("cocolm", args.data, "test") if args.data else []
+    edges = sorted({edge for w in walks for edge in zip(w.events, w.relations, w.events[1:], strict=False)})
+    if args.out:
+        refuse_overwrite(args.out, args.data)
 
     from minicoco import devices  # here, so that --help and scoring need no torch
     from minicoco.checkpoint import Checkpoint
-    from minicoco.probe import probe_connectives, probe_text
+    from minicoco.probe import connective_probabilities, probe_text
 
     source = Checkpoint(args.model, causal=False)
     model = source.load().to(devices.choose())
-    if walks:
-        scores = probe_connectives(model, source.tokenizer, walks)
-        return (
-            scores,
-            "connective P@1 {accuracy:.1f} on {n} edges (the commonest connective: {majority:.1f})".format(
-                **scores
-            ),
-        )
-    best = probe_text(model, source.tokenizer, args.text, args.top)
-    result = {"predictions": [{"token": token, "probability": p} for token, p in best]}
-    return result, "\n".join(f"{p:6.1%}  {token}" for token, p in best)
+    if not edges:
+        best = probe_text(model, source.tokenizer, args.text, args.top)
+        result = {"predictions": [{"token": token, "probability": p} for token, p in best]}
+        return result, "\n".join(f"{p:6.1%}  {token}" for token, p in best)
+    chosen = connective_probabilities(
+        model, source.tokenizer, [(head, tail) for head, _, tail in edges]
+    ).argmax(-1)
+    items = [Item(((f"{a} [MASK] {b}",),), CONNECTIVES[r], " | ".join(sorted((a, b)))) for a, r, b in edges]
+    with TemporaryDirectory() as scratch:
+        predictions = [list(CONNECTIVES.values())[i] for i in chosen.tolist()]
+        return save_and_score("probe", items, predictions, args.out or Path(scratch, "probe.jsonl"))
+
+
+def downstream_task(args: argparse.Namespace) -> reports.Report:
+    name, zero_shot = args.command, getattr(args, "zero_shot", False)
+    items = read_items(name, args.data, "test")
+    model, stem = Path(args.model), f"predictions-{args.data.resolve().stem}{'-zero-shot' * zero_shot}"
+    out = args.out or (model / f"{stem}.jsonl" if model.is_dir() else Path(f"{stem}-{model.name}.jsonl"))
+    refuse_overwrite(out, args.data)
+
+    from minicoco import devices, downstream
+    from minicoco.checkpoint import Checkpoint
+    from minicoco.probe import copa_zero_shot
+
+    source, device = Checkpoint(args.model, causal=False), devices.choose()
+    if zero_shot:
+        chosen = copa_zero_shot(source.load().to(device), source.tokenizer, items)
+    else:
+        chosen = downstream.classify(source, name, items, args.batch_size, device)
+    report = save_and_score(name, items, [CLASSES[name][i] for i in chosen], out)
+    say(f"the predictions are in {out}")
+    return report
 
 
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
-    result, readable = generations(args.file, args.brief) if args.command == "generations" else probe(args)
+    handle = downstream_task if args.command in CLASSES else probe if args.command == "probe" else score_files
+    result, readable = handle(args)
     print(json.dumps(result) if args.json else readable)
 
 

@@ -1,7 +1,8 @@
-"""Train CoCoLM or EIGEN. Running the same command again resumes.
+"""Train CoCoLM or EIGEN, or fine-tune on a downstream task. Running the same command again resumes.
 
 python train.py cocolm --model google-bert/bert-base-uncased --out out/cocolm
 python train.py eigen --model openai-community/gpt2 --train train.jsonl --dev dev.jsonl --out out/eigen
+python train.py copa --model out/cocolm --train train.jsonl --dev val.jsonl --out out/copa
 torchrun --nproc-per-node 8 train.py cocolm --model FacebookAI/roberta-large --train train.jsonl --out out
 """
 
@@ -11,45 +12,65 @@ import sys
 from contextlib import nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
+from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from data_prep import built_in
-from data_prep.influences import read_influences
-from data_prep.walks import read_walks
+from data_prep.tasks import read_items
 from minicoco.cli import Parser, number, run, say
 from minicoco.errors import InputError
-from minicoco.settings import PAPERS, Settings
+from minicoco.influences import REVERSE
+from minicoco.items import CLASSES, debiased, split
+from minicoco.settings import DEFAULTS, LSTM_RATE, Settings
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
     parser = Parser(description=__doc__)
-    parser.add_argument("task", choices=PAPERS)
-    parser.add_argument(
-        "--model", required=True, help="a Hugging Face name, or a folder such as an earlier --out"
+    add = parser.add_argument
+    add("task", choices=DEFAULTS)
+    add(
+        "--model",
+        required=True,
+        help="a Hugging Face name, a folder such as an earlier --out, or for eigen: lstm",
     )
-    parser.add_argument("--train", type=Path, help="prepared data (default: the built-in sample)")
-    parser.add_argument(
-        "--dev", type=Path, help="held-out data; the model with the lowest loss on it is kept"
+    add("--train", type=Path, help="the data (default for cocolm and eigen: the built-in sample)")
+    add("--dev", type=Path, help="picks the model to keep (default for downstream tasks: a part of --train)")
+    add("--out", type=Path, required=True, help="the folder for the model, log and checkpoint")
+
+    switch = parser.add_argument_group("ablations and baselines").add_argument
+    names: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "NAME"}
+    switch(
+        "--without",
+        **names,
+        default=[],
+        help="cocolm: mlm, relation, cooccurrence; eigen: passage, reverse, hop",
     )
-    parser.add_argument(
-        "--out", type=Path, required=True, help="the folder for the model, log and checkpoint"
+    switch("--masking", **names, help="cocolm: of connectives, eventuality, tokens (default: the first two)")
+    switch(
+        "--debiased",
+        action="store_true",
+        help="storycloze: train on other stories' endings as the wrong ones",
     )
+    switch("--glove", type=Path, help="with --model lstm: 300-dimensional word vectors to start from")
 
     def setting(name: str, meaning: str, **kind: Any) -> None:
-        values = {task: getattr(settings, name.replace("-", "_")) for task, settings in PAPERS.items()}
-        default = ", ".join(f"{value} for {task}" for task, value in values.items())
+        values = {task: getattr(settings, name.replace("-", "_")) for task, settings in DEFAULTS.items()}
+        default = ", ".join(f"{task} {value}" for task, value in values.items())
         default = values["cocolm"] if len(set(values.values())) == 1 else default
-        parser.add_argument(
-            f"--{name}", help=meaning if default is None else f"{meaning} (default: {default})", **kind
-        )
+        add(f"--{name}", help=meaning if default is None else f"{meaning} (default: {default})", **kind)
 
     count = {"type": number(int, 1), "metavar": "N"}
     setting("batch-size", "examples in an optimiser step, over all ranks", **count)
     setting("micro-batch-size", "examples in a forward pass; lower it to save memory (default: all)", **count)
     setting("epochs", "passes over the data", type=number(float, 0.001), metavar="X")
     setting("max-steps", "train for this many steps instead of --epochs", **count)
-    setting("lr", "the peak learning rate, which decays linearly", type=number(float, 0), metavar="X")
+    setting(
+        "lr",
+        f"the peak learning rate, which decays linearly; {LSTM_RATE} for --model lstm",
+        type=number(float, 0),
+        metavar="X",
+    )
     setting("warmup", "share of the steps over which the rate rises", type=number(float, 0, 1), metavar="X")
     setting("weight-decay", "AdamW's, on matrices", type=number(float, 0), metavar="X")
     setting("clip", "the largest gradient norm", type=number(float, 1e-6), metavar="X")
@@ -59,7 +80,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         type=number(float, 0, 0.9),
         metavar="X",
     )
-    setting("group-size", "eigen: samples of a passage that are kept together", **count)
+    setting("group-size", "eigen, matres: examples of a passage that are kept together", **count)
     setting(
         "seed", "for the order, the masks, new heads and dropout", type=number(int, 0, 2**32), metavar="S"
     )
@@ -70,65 +91,111 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     )
     setting(
         "compile",
-        "default: graphs on one GPU, parts on several, off on a CPU",
+        "default: graphs; parts with several GPUs or micro-batches; off on a CPU or under 1000 steps",
         choices=["off", "parts", "graphs"],
     )
     setting("log-every", "steps between log lines", **count)
-    setting("eval-every", "steps between dev scores (default: an epoch, at least 100)", **count)
+    setting("eval-every", "steps between dev scores (default: an epoch, at least 25)", **count)
     setting("save-every", "steps between checkpoints (default: 200 on a CPU, 10000 on a GPU)", **count)
-    return parser.parse_args(argv)
+    args = parser.parse_args(argv)
+    for option, applies in {
+        "without": args.task not in CLASSES,
+        "masking": args.task == "cocolm",
+        "debiased": args.task == "storycloze",
+        "glove": args.model == "lstm",
+    }.items():
+        if getattr(args, option) and not applies:
+            parser.error(f"--{option} does not apply to this task and model")
+    if args.model == "lstm" and args.task != "eigen":
+        parser.error("--model lstm is a baseline for eigen only")
+    if args.task in CLASSES and not args.train:
+        parser.error(f"{args.task} needs --train")
+    return args
 
 
-def read_data(args: argparse.Namespace) -> tuple[dict[str, list[Any]], dict[str, str | None]]:
-    """The items of "train" and "dev", and a checksum of each, by which a resumed run knows its data."""
-    read = read_walks if args.task == "cocolm" else read_influences
-    with TemporaryDirectory() as scratch:
-        paths = {"train": args.train, "dev": args.dev}
-        if not args.train:
-            say("no --train, so training on the built-in, model-written sample")
-            built_in.prepare(args.task, Path(scratch))
-            paths = {split: path or Path(scratch, f"{split}.jsonl") for split, path in paths.items()}
-        items: dict[str, list[Any]] = {split: read(path) if path else [] for split, path in paths.items()}
-        return items, {f"{split} data": checksum(path) if path else None for split, path in paths.items()}
+def read_data(args: argparse.Namespace, seed: int, scratch: Path) -> tuple[list[Any], list[Any]]:
+    """The training items and the dev items."""
+    if not args.train:
+        say("no --train, so training on the built-in, model-written sample")
+        built_in.prepare(args.task, scratch)
+        args.train, args.dev = scratch / "train.jsonl", args.dev or scratch / "dev.jsonl"
+    items = read_items(args.task, args.train, "train")
+    dev = read_items(args.task, args.dev, "dev") if args.dev else []
+    if args.task in CLASSES:
+        items, dev = (items, dev) if dev else split(args.task, items)
+        if items[0].augmented != dev[0].augmented:
+            raise InputError("only one of --train and --dev has retrieved events or generated influences")
+    if args.debiased:
+        items = debiased(items, Random(seed))
+    if args.task == "eigen" and "reverse" in args.without:
+        items, dev = ([sample for sample in part if sample.relation in REVERSE] for part in (items, dev))
+        if not items:
+            raise InputError(f"{args.train} holds no helps or hurts samples")
+    say(f"{len(items):,} training examples, {len(dev):,} for dev")
+    return items, dev
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-
-
-def main(argv: list[str] | None = None) -> None:
-    args = parse(argv)
-    given = {field.name: getattr(args, field.name) for field in fields(Settings)}
-    settings = replace(
-        PAPERS[args.task], **{name: value for name, value in given.items() if value is not None}
+def checksum(path: Path | None) -> str:
+    """By which a resumed run knows its data, wherever that has moved."""
+    files = (
+        [] if not path else sorted([*path.glob("*.txt"), *path.rglob("*.tml")]) if path.is_dir() else [path]
     )
-    items, checksums = read_data(args)
+    digest = hashlib.sha256()
+    for name in files:
+        with name.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:16]
 
-    import torch  # here, so that --help and bad input answer at once
 
-    from minicoco import cocolm, devices, eigen, plots, run_folder, trainer
+def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) -> None:
+    items, dev = read_data(args, settings.seed, scratch)
+
+    from data_prep import word_model  # these load torch; --help and bad input need not wait for it
+    from minicoco import cocolm, devices, downstream, eigen, plots, run_folder, trainer
     from minicoco.checkpoint import Checkpoint
 
-    source = Checkpoint(args.model, causal=args.task == "eigen")
+    if args.model == "lstm":
+        word_model.create(scratch, items, args.glove, settings.seed)
+    source = Checkpoint(scratch if args.model == "lstm" else args.model, causal=args.task == "eigen")
     if source.folder.resolve() == args.out.resolve():
         raise InputError("--out is also --model; to resume, run the first command again")
-    task = (cocolm if args.task == "cocolm" else eigen).task(source.tokenizer)
+    if args.task == "cocolm":
+        task = cocolm.task(source.tokenizer, args.masking or cocolm.MASKING, args.without)
+    elif args.task == "eigen":
+        task = eigen.task(source.tokenizer, args.without + eigen.lacking(items))
+    else:
+        task = downstream.task(args.task, source.tokenizer, items[0].augmented)
+
     model = str(Path(args.model).resolve()) if Path(args.model).is_dir() else args.model
-    identity = task.notes | {"model": model} | checksums | settings.binding()
+    data = {"train data": checksum(args.train), "dev data": checksum(args.dev), "glove": checksum(args.glove)}
+    identity = (
+        {"task": args.task, "model": model, "debiased": args.debiased}
+        | data
+        | task.notes
+        | settings.binding()
+    )
     run_folder.check(args.out, identity)
     with devices.join() as world, run_folder.claim(args.out, identity) if world.rank == 0 else nullcontext():
-        try:
-            finished = trainer.train(source, task, items["train"], items["dev"], settings, args.out, world)
-        except torch.OutOfMemoryError:
-            raise InputError("out of memory; run the same command with a lower --micro-batch-size") from None
+        with devices.memory_advice("--micro-batch-size"):
+            finished = trainer.train(source, task, items, dev, settings, args.out, world)
         if not finished:
             say("stopped and saved; run the same command to resume")
             sys.exit(130)
         if world.rank == 0:
-            names = [objective.name for objective in task.objectives]
-            plots.plot_losses(run_folder.read_log(args.out), names, args.out / "loss.png")
+            log = run_folder.read_log(args.out)
+            plots.plot_losses(log, [objective.name for objective in task.objectives], args.out / "loss.png")
             say(f"the model is in {args.out}")
+            if args.task in CLASSES and (warning := downstream.at_chance(args.task, log)):
+                say(warning)
+
+
+def main(argv: list[str] | None = None) -> None:
+    args = parse(argv)
+    defaults = replace(DEFAULTS[args.task], lr=LSTM_RATE) if args.model == "lstm" else DEFAULTS[args.task]
+    given = {field.name: getattr(args, field.name) for field in fields(Settings)}
+    settings = replace(defaults, **{name: value for name, value in given.items() if value is not None})
+    with TemporaryDirectory() as scratch:
+        run_training(args, settings, Path(scratch))
 
 
 if __name__ == "__main__":

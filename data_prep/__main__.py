@@ -1,19 +1,23 @@
 """Prepare training data.
 
 python -m data_prep walks --graph edges.tsv --out data/walks --count 100000
-python -m data_prep influences --graphs wiqa_influence_graphs.jsonl --out data/train.jsonl
+python -m data_prep influences --graphs graphs.jsonl --split-of wiqa/train.jsonl --out data/train.jsonl
 python -m data_prep influences --questions test.jsonl --out data/test.jsonl
+python -m data_prep retrieve --graph edges.tsv --stories val.csv --out data/val.csv
 python -m data_prep sample eigen --out data/sample
 """
 
 import argparse
 from pathlib import Path
 
-from data_prep import built_in, wiqa
+from data_prep import built_in, storycloze, wiqa
+from data_prep.graphs import read_graph
 from data_prep.influences import write_influences
 from data_prep.walks import make_walks
 from minicoco.cli import Parser, number, run
+from minicoco.errors import InputError
 from minicoco.files import refuse_overwrite
+from minicoco.retrieval import BM25
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -40,6 +44,9 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     source = command.add_mutually_exclusive_group(required=True)
     source.add_argument("--graphs", type=Path, help="influence graphs, one JSON object a line")
     source.add_argument("--questions", type=Path, help="WIQA questions, one JSON object a line")
+    command.add_argument(
+        "--split-of", type=Path, help="with --graphs: keep the paragraphs of this question file"
+    )
     command.add_argument("--out", type=Path, required=True, help="the file to write")
     command.add_argument(
         "--reverse",
@@ -50,6 +57,13 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add = commands.add_parser("sample", help="prepare the built-in sample", description=__doc__).add_argument
     add("task", choices=["cocolm", "eigen"])
     add("--out", type=Path, required=True, help="the folder for train.jsonl and dev.jsonl")
+
+    add = commands.add_parser(
+        "retrieve", help="add graph events to Story Cloze", description=__doc__
+    ).add_argument
+    add("--graph", type=Path, action="append", required=True, help="an edge list, whose events are searched")
+    add("--stories", type=Path, required=True, help="a Story Cloze file")
+    add("--out", type=Path, required=True, help="a copy with the five best events for each sentence")
     return parser.parse_args(argv)
 
 
@@ -58,9 +72,21 @@ def main(argv: list[str] | None = None) -> None:
     if args.command == "walks":
         make_walks(args.graph, args.out, args.count, args.seed, args.dev_share, args.max_hops, args.turn)
     elif args.command == "influences":
-        refuse_overwrite(args.out, args.graphs or args.questions)
-        forward = wiqa.read_graphs(args.graphs) if args.graphs else wiqa.read_questions(args.questions)
+        if args.split_of and not args.graphs:
+            raise InputError("--split-of applies to --graphs only")
+        refuse_overwrite(args.out, args.graphs or args.questions, args.split_of)
+        forward = (
+            wiqa.read_graphs(args.graphs, args.split_of)
+            if args.graphs
+            else wiqa.read_questions(args.questions)
+        )
         write_influences(forward, args.out, bool(args.graphs) if args.reverse is None else args.reverse)
+    elif args.command == "retrieve":
+        refuse_overwrite(args.out, args.stories, *args.graph)
+        events = list(read_graph(args.graph).neighbours())
+        if not events:
+            raise InputError("the graph has no events to retrieve")
+        storycloze.add_retrieved(args.stories, args.out, BM25(events).top)
     else:
         built_in.prepare(args.task, args.out)
 

@@ -1,11 +1,12 @@
 """Edge lists: head, relation, tail and an optional weight."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from data_prep.reading import Row, loose, read_table, text, weight
+from data_prep.reading import Row, loose, one_of, read_table, text, weight
 from minicoco.cli import say
 from minicoco.graph import CO_OCCURRENCE, CONNECTIVES, Graph
 
@@ -25,25 +26,53 @@ CONCEPTNET = {
     "HasSubevent": "Synchronous",
     "HasFirstSubevent": "Synchronous",
 }
+ATOMIC = {  # the relation, and the words that make the tail an event
+    "xEffect": ("Result", "PersonX"),
+    "oEffect": ("Result", "others"),
+    "xReact": ("Result", "PersonX feels"),
+    "oReact": ("Result", "others feel"),
+    "xWant": ("Result", "PersonX wants to"),
+    "oWant": ("Result", "others want to"),
+    "xIntent": ("Reason", "PersonX wants to"),
+    "xAttr": ("Reason", "PersonX is"),
+    "xNeed": ("Succession", "PersonX manages to"),
+}
+ATOMIC_NAMES = {loose(name): name for name in ATOMIC}
 NO_CONNECTIVE = ["Instantiation", "Restatement", "ChosenAlternative", "Exception"]  # in ASER, not in Table 9
 NAMES = (
     {name: name for name in (*CONNECTIVES, CO_OCCURRENCE, *NO_CONNECTIVE)}
     | {word: name for name, word in CONNECTIVES.items()}
     | CONCEPTNET
+    | {name: ours for name, (ours, _) in ATOMIC.items()}
 )
 
 
 @cache
 def relation(name: str) -> str:
-    for known, ours in NAMES.items():
-        if loose(known) == loose(name.removeprefix("/r/")):
-            return ours
-    raise ValueError(f"unknown relation {name!r}; the accepted names are {', '.join(NAMES)}")
+    return NAMES[one_of(name.removeprefix("/r/"), NAMES, "relation")]
 
 
-def _edge(row: Row) -> tuple[str, str, str, float]:
-    name = relation(row["relation"])
-    return text(row["head"], "head"), name, text(row["tail"], "tail"), weight(row.get("weight") or "1")
+def _atomic_event(name: str, tail: str) -> str:
+    """ATOMIC's tails are fragments: the xIntent "to win" is the event "PersonX wants to win"."""
+    subject, verb = ATOMIC[name][1].partition(" ")[::2]
+    if re.match(r"(person ?[xyz]|s?he|they)\b", tail, re.IGNORECASE):
+        return tail
+    if verb.endswith(" to"):
+        tail = re.sub(r"^to ", "", tail, flags=re.IGNORECASE)
+    return " ".join(filter(None, [subject, verb, tail]))
+
+
+def _edge(row: Row) -> tuple[str, str, str | None, float]:
+    name, tail = row["relation"], text(row["tail"], "tail", empty=True)
+    ours, head, value = relation(name), text(row["head"], "head"), weight(row.get("weight") or "1")
+    if atomic := ATOMIC_NAMES.get(loose(name)):
+        return (
+            head,
+            ours,
+            None if tail.lower().rstrip(".") in ("", "none") else _atomic_event(atomic, tail),
+            value,
+        )
+    return head, ours, text(tail, "tail"), value
 
 
 def read_graph(paths: Sequence[Path]) -> Graph:
@@ -54,6 +83,8 @@ def read_graph(paths: Sequence[Path]) -> Graph:
         for head, name, tail, value in read_table(path, COLUMNS, 3, _edge):
             if name in NO_CONNECTIVE:
                 outcomes["dropped for a relation with no connective"] += 1
+            elif tail is None:
+                outcomes["dropped for the tail none"] += 1
             elif head == tail:
                 outcomes["dropped as loops"] += 1
             elif not value:

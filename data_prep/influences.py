@@ -1,15 +1,16 @@
 """Write and read the influence files that EIGEN trains on, generates for and is scored on."""
 
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
-from data_prep.reading import Row, loose, read_jsonl, text
+from data_prep.reading import Row, one_of, read_jsonl, text
 from minicoco.cli import say
 from minicoco.errors import InputError
 from minicoco.files import write_jsonl
 from minicoco.influences import RELATIONS, Influence
 
-NAMES = {loose(spelling): name for name, wording in RELATIONS.items() for spelling in (name, wording)}
+NAMES = {spelling: name for name, wording in RELATIONS.items() for spelling in (name, wording)}
 
 
 def write_influences(forward: list[Influence], out: Path, reverse: bool) -> None:
@@ -20,13 +21,14 @@ def write_influences(forward: list[Influence], out: Path, reverse: bool) -> None
     say(f"{out}: {len(samples):,} samples")
 
 
+@cache
+def _relation(name: str) -> str:
+    return NAMES[one_of(name, NAMES, "relation")]
+
+
 def kind(row: Row) -> tuple[str, int | None]:
     """A row's relation and hop."""
-    relation, hop = NAMES.get(loose(text(row["relation"], "relation"))), row.get("hop")
-    if relation is None:
-        raise ValueError(
-            f"unknown relation {row['relation']!r}; the accepted names are {', '.join(RELATIONS)}"
-        )
+    relation, hop = _relation(text(row["relation"], "relation")), row.get("hop")
     if hop is None:
         return relation, None
     digits = str(hop).strip().removesuffix(".0")  # a table with nulls turns 1 into 1.0

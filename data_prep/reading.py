@@ -4,15 +4,17 @@ import csv
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
+from xml.etree import ElementTree
 
 from minicoco.errors import InputError
 
 T = TypeVar("T")
 Row = dict[str, Any]
+Columns = Mapping[str, tuple[str, ...]]  # each column's other names
 SEPARATORS = "\t;,|"
 HEADER_WITHIN = 30  # lines
 
@@ -25,18 +27,27 @@ def lines(path: Path) -> Iterator[str]:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
-def parse_rows(path: Path, rows: Iterable[tuple[int, Row]], parse: Callable[[Row], T]) -> Iterator[T]:
+def parse_rows(
+    path: Path, rows: Iterable[tuple[int, Row]], parse: Callable[[Row], T], unit: str = "line"
+) -> Iterator[T]:
     """`parse` raises KeyError for a missing field and ValueError for a bad one."""
     number = 0
     for number, row in rows:
         try:
             yield parse(row)
         except KeyError as error:
-            raise InputError(f"{path}, line {number}: the field {error} is missing") from None
+            raise InputError(f"{path}, {unit} {number}: the field {error} is missing") from None
         except ValueError as error:
-            raise InputError(f"{path}, line {number}: {error}") from None
+            raise InputError(f"{path}, {unit} {number}: {error}") from None
     if not number:
         raise InputError(f"{path} holds no data")
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    try:
+        return ElementTree.parse(path).getroot()
+    except ElementTree.ParseError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def read_jsonl(path: Path, parse: Callable[[Row], T]) -> Iterator[T]:
@@ -55,13 +66,15 @@ def read_jsonl(path: Path, parse: Callable[[Row], T]) -> Iterator[T]:
 
 
 def read_table(
-    path: Path, columns: dict[str, tuple[str, ...]], required: int, parse: Callable[[Row], T]
+    path: Path, columns: Columns, required: int, parse: Callable[[Row], T], header: bool = False
 ) -> Iterator[T]:
-    """`columns` gives each column's other names, and the first `required` must be there. Without a
-    header they come in that order. Anything above a header is a title."""
+    """The first `required` columns must be there. Without a header, if none is needed, they come in
+    the order given. Anything above a header is a title."""
     text = lines(path)
     top = list(islice(text, HEADER_WITHIN))
     separator, names, skip = _layout(path, top, columns, required)
+    if header and not skip:
+        raise InputError(f"{path}: found no header with the columns {', '.join(list(columns)[:required])}")
 
     def rows() -> Iterator[tuple[int, Row]]:
         for number, cells in _cells(path, chain(top[skip:], text), separator, skip):
@@ -74,15 +87,13 @@ def read_table(
     return parse_rows(path, rows(), parse)
 
 
-def _layout(
-    path: Path, top: list[str], columns: dict[str, tuple[str, ...]], required: int
-) -> tuple[str, list[str], int]:
+def _layout(path: Path, top: list[str], columns: Columns, required: int) -> tuple[str, list[str], int]:
     """(separator, the name of each column, the number of lines before the data)."""
-    known = {alias: name for name, aliases in columns.items() for alias in (name, *aliases)}
+    known = {loose(alias): name for name, aliases in columns.items() for alias in (name, *aliases)}
     needed = list(columns)[:required]
     for number, line in enumerate(top, 1):
         for separator in SEPARATORS:
-            names = [known.get(cell.strip().lower(), "") for cell in _split(line, separator)]
+            names = [known.get(loose(cell), "") for cell in _split(line, separator)]
             if set(needed) <= set(names):
                 if twice := [name for name in columns if names.count(name) > 1]:
                     raise InputError(f"{path}, line {number}: two columns mean {twice[0]}")
@@ -131,6 +142,15 @@ def text(value: Any, name: str, *, empty: bool = False) -> str:
     if not (empty or value.strip()):
         raise ValueError(f"{name} is empty")
     return " ".join(value.split())
+
+
+def one_of(value: Any, choices: Collection[str], name: str) -> str:
+    """The choice that a field spells, however loosely. A spreadsheet may turn 1 into 1.0."""
+    spelling = str(value).strip().removesuffix(".0")
+    for choice in choices:
+        if spelling == choice or (loose(spelling) == loose(choice) and not choice.isdecimal()):
+            return choice
+    raise ValueError(f"unknown {name} {value!r}; the accepted names are {', '.join(choices)}")
 
 
 def weight(cell: str) -> float:

@@ -1,20 +1,21 @@
-"""WIQA's influence graphs and questions (Tandon et al. 2019) as EIGEN samples."""
+"""WIQA's influence graphs and questions (Tandon et al. 2019), as EIGEN samples and as items to answer."""
 
 import html
 import re
 from pathlib import Path
 from typing import Any
 
-from data_prep.reading import Row, loose, read_jsonl, text
+from data_prep.reading import Row, one_of, read_jsonl, text
 from minicoco.cli import say
 from minicoco.influences import Influence, from_graph
+from minicoco.items import CLASSES, Item, wiqa_item
 
 # A is the accelerated outcome and D the decelerated one.
 NODES = {name: name for name in "VZXUWY"} | {"A": "para_outcome_accelerate", "D": "para_outcome_decelerate"}
 EDGES = [("V", "X", -1), ("Z", "X", 1), ("X", "Y", 1), ("X", "W", -1), ("U", "Y", -1)]
 OUTCOME_EDGES = [("Y", "A", 1), ("Y", "D", -1), ("W", "A", -1), ("W", "D", 1)]  # if Y brings more
 DIRECTIONS = {"more": 1, "a": 1, "true": 1, "less": -1, "d": -1, "false": -1}
-ANSWERS = {"more": "helps", "less": "hurts", "noeffect": None}
+ANSWERS = {"more": "helps", "less": "hurts"}
 STEM = re.compile(r"suppose\b(.*?)\bhappens, how will it affect\b(.*)", re.IGNORECASE)
 
 
@@ -40,39 +41,59 @@ def _graph(row: Row) -> list[Influence]:
     return list(from_graph(html.unescape(text(row["paragraph"], "paragraph")), texts, edges))
 
 
-def read_graphs(path: Path) -> list[Influence]:
-    """The forward samples of every graph."""
-    return [influence for influences in read_jsonl(path, _graph) for influence in influences]
-
-
-def _question(row: Row) -> Influence | None:
-    for part in ("question", "metadata"):  # the official layout nests what Hugging Face's keeps flat
+def _flat(row: Row) -> Row:
+    """The official layout of a question nests what Hugging Face's keeps flat."""
+    for part in ("question", "metadata"):
         if isinstance(row.get(part), dict):
             row = row | {f"{part}_{key}": value for key, value in row[part].items()}
-    label = row.get("question_answer_label") or row["answer_label"]
-    steps = row.get("question_para_steps") or row["question_para_step"]
-    if loose(text(label, "answer_label")) not in ANSWERS:
-        raise ValueError(f"answer_label must be more, less or no_effect, not {label!r}")
+    return row
+
+
+def read_graphs(path: Path, split_of: Path | None = None) -> list[Influence]:
+    """The forward samples of every graph, or of those whose paragraph a question file asks about."""
+    wanted = set(read_jsonl(split_of, lambda row: str(_flat(row)["metadata_para_id"]))) if split_of else None
+    graphs = read_jsonl(
+        path, lambda row: _graph(row) if wanted is None or str(row["para_id"]) in wanted else []
+    )
+    return [influence for influences in graphs for influence in influences]
+
+
+def question(row: Row) -> Item:
+    row = _flat(row)
     stem = STEM.fullmatch(text(row["question_stem"], "the stem"))
     if not stem:
         raise ValueError("the stem must read 'suppose CAUSE happens, how will it affect EFFECT.'")
-    cause, effect, relation = (
-        _event(stem[1], "the cause"),
-        _event(stem[2], "the effect"),
-        ANSWERS[loose(label)],
+    steps = _texts(row.get("question_para_steps") or row["question_para_step"], "a step")
+    label = row.get("question_answer_label") or row.get("answer_label")
+    label = one_of(label, CLASSES["wiqa"], "answer_label") if label else None
+
+    tags, nodes = {}, row.get("metadata_path_len")
+    if nodes is not None and not str(nodes).isdecimal():
+        raise ValueError(f"path_len must be null or a whole number, not {nodes!r}")
+    if int(nodes or 0) > 1:
+        tags["hop"] = str(int(nodes or 0) - 1)
+    if row.get("metadata_question_type"):
+        tags["type"] = text(row["metadata_question_type"], "question_type").lower()
+    influences = _texts(row["influences"], "an influence") if "influences" in row else None
+    passage, cause, effect = (
+        " ".join(step + "." for step in steps),
+        _event(stem[1], "cause"),
+        _event(stem[2], "effect"),
     )
-    if not (relation and cause and effect):
-        return None
-    nodes = row.get("metadata_path_len")
-    if nodes is not None and not (str(nodes).isdecimal() and int(nodes) >= 2):
-        raise ValueError(f"path_len must be null or a whole number from 2 up, not {nodes!r}")
-    passage = " ".join(step + "." for step in _texts(steps, "a step"))
-    return Influence(passage, cause, relation, None if nodes is None else int(nodes) - 1, effect)
+    return wiqa_item(passage, cause, effect, influences, label, tags)
+
+
+def read(path: Path) -> list[Item]:
+    return list(read_jsonl(path, question))
 
 
 def read_questions(path: Path) -> list[Influence]:
     """A question answered "more" or "less" says that its cause helps or hurts its effect."""
-    samples = list(read_jsonl(path, _question))
-    skipped = f"{samples.count(None):,} of {len(samples):,} questions"
-    say(f"{path}: {skipped} have no effect or an empty side, and give no sample")
-    return [sample for sample in samples if sample]
+    items, samples = read(path), []
+    for item in items:
+        (passage, cause, effect), hop = item.sequences[0], item.tags.get("hop")
+        if item.label in ANSWERS and cause and effect:
+            samples.append(Influence(passage, cause, ANSWERS[item.label], int(hop) if hop else None, effect))
+    skipped = f"{len(items) - len(samples):,} of {len(items):,} questions"
+    say(f"{path}: {skipped} have no effect, no label or an empty side, and give no sample")
+    return samples

@@ -3,20 +3,21 @@
 import json
 import re
 import shutil
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import Tensor
 
 from minicoco.cli import say
 from minicoco.errors import InputError
 from minicoco.files import atomic, write_json
+from minicoco.lstm import Seq2Seq
 from minicoco.model import Config, Transformer
+from minicoco.task import Heads
 from minicoco.tokenizer import Tokenizer
 
 FORMAT = 1  # of what this project adds to a folder
@@ -103,13 +104,11 @@ class Checkpoint:
         if self.tokenizer.size > self.config.vocabulary:
             raise InputError(f"{name}: the tokenizer has more tokens than the model")
 
-    def load(
-        self, heads: Mapping[str, Callable[[int], nn.Module]] | None = None, dropout: float | None = None
-    ) -> Transformer:
+    def load(self, heads: Heads | None = None, dropout: float | None = None) -> Transformer:
         """The model in evaluation mode. `heads` build the extra heads from the hidden size."""
         config = self.config if dropout is None else replace(self.config, dropout=dropout)
         with torch.device("meta"):  # no time or memory for values that are about to be replaced
-            model = Transformer(config)
+            model = cast(Transformer, Seq2Seq(config)) if config.family == "lstm" else Transformer(config)
         model.heads.update({name: build(config.hidden) for name, build in (heads or {}).items()})
         found, blank = self._read_tensors(), model.state_dict()
         theirs = {ours: [_plain(name) for name in self._names(ours)] for ours in blank}
@@ -148,7 +147,10 @@ class Checkpoint:
                 with atomic(out / name) as scratch:
                     shutil.copyfile(self.folder / name, scratch)
         raw = self.raw | {key: "float32" for key in ("dtype", "torch_dtype") if key in self.raw}
-        raw |= {"architectures": [ARCHITECTURES[self.config.family]], "minicoco": {"format": FORMAT} | notes}
+        raw |= {
+            "architectures": [ARCHITECTURES.get(self.config.family, "Seq2Seq")],
+            "minicoco": {"format": FORMAT} | notes,
+        }
         write_json(out / "config.json", raw)
         tensors = {
             name: part.contiguous()
@@ -158,7 +160,7 @@ class Checkpoint:
         write_tensors(out / "model.safetensors", tensors, {"format": "pt"})
 
     def _names(self, ours: str) -> list[str]:
-        if ours.startswith("heads."):
+        if ours.startswith("heads.") or self.config.family not in NAMES:
             return [ours]
         family, layer = self.config.family, re.sub(r"\D", "", ours.split(".norm")[0])
         module, kind = re.findall(r"(.+?)(\.weight|\.bias)?$", re.sub(r"\.\d+\.", ".#.", ours))[0]
@@ -221,6 +223,8 @@ def _locate(name: str) -> Path:
 
 def _read_config(raw: dict[str, Any]) -> Config:
     family = raw["model_type"]
+    if family == "lstm":
+        return Config(**raw["sizes"])
     if family not in NAMES:
         raise ValueError(f"the architecture {family} is not supported; use {', '.join(NAMES)}")
     for key, value in ASSUMED.items():

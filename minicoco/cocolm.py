@@ -8,11 +8,13 @@
 The loop adds the three, which is Eq. 5.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from random import Random
 
 from torch import Tensor, nn
 
+from minicoco.errors import InputError
 from minicoco.graph import CONNECTIVES
 from minicoco.model import Transformer
 from minicoco.packing import Example
@@ -40,7 +42,14 @@ def mask_eventuality(events: list[range], connectives: list[range], rng: Random)
     return list(whole), rng.sample(others, min(len(others), max(0, int(budget) - len(whole))))
 
 
-STRATEGIES = [mask_connectives, mask_eventuality]
+def mask_tokens(events: list[range], connectives: list[range], rng: Random) -> Masked:
+    """Plain BERT masking with the same budget, for the ablations of Table 5."""
+    indices = [i for span in events + connectives for i in span]
+    return [], rng.sample(indices, max(1, int(BUDGET * len(indices))))
+
+
+STRATEGIES = {"connectives": mask_connectives, "eventuality": mask_eventuality, "tokens": mask_tokens}
+MASKING = ("connectives", "eventuality")  # the paper's
 
 
 def lay_out(
@@ -63,11 +72,13 @@ def lay_out(
     return Example([*tokens, tokenizer.end], second=second, cut=cut), spans[::2], spans[1::2]
 
 
-def encode(walk: Walk, rng: Random, tokenizer: Tokenizer) -> Example:
+def encode(
+    walk: Walk, rng: Random, tokenizer: Tokenizer, masking: Sequence[str], losses: Sequence[str]
+) -> list[Example]:
     co_occurs = rng.random() < 0.5
-    candidate = walk.positive if co_occurs else walk.negative
+    candidate = (walk.positive if co_occurs else walk.negative) if "cooccurrence" in losses else None
     example, events, connectives = lay_out(walk, candidate, tokenizer)
-    hidden, noised = rng.choice(STRATEGIES)(events, connectives, rng)
+    hidden, noised = STRATEGIES[rng.choice(masking)](events, connectives, rng)
 
     tokens = example.tokens
     example.targets = {
@@ -83,7 +94,7 @@ def encode(walk: Walk, rng: Random, tokenizer: Tokenizer) -> Example:
         tokens[i] = tokenizer.mask
     for i in noised:  # 80% [MASK], 10% any token, 10% unchanged
         tokens[i] = rng.choices([tokenizer.mask, rng.randrange(tokenizer.size), tokens[i]], [8, 1, 1])[0]
-    return example
+    return [example]
 
 
 def relation_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
@@ -98,10 +109,23 @@ def cooccurrence_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
 
 OBJECTIVES = [
     Objective("mlm", token_loss),  # Eq. 1, a mean over the masked tokens
-    Objective("relation", relation_loss, lambda hidden: nn.Linear(hidden, len(RELATIONS)), per_example=True),
-    Objective("cooccurrence", cooccurrence_loss, lambda hidden: nn.Linear(hidden, 2)),
+    Objective(
+        "relation", relation_loss, {"relation": lambda hidden: nn.Linear(hidden, 10)}, per_example=True
+    ),
+    Objective("cooccurrence", cooccurrence_loss, {"cooccurrence": lambda hidden: nn.Linear(hidden, 2)}),
 ]
 
 
-def task(tokenizer: Tokenizer) -> Task:
-    return Task(partial(encode, tokenizer=tokenizer), OBJECTIVES, notes={"task": "cocolm"})
+def task(tokenizer: Tokenizer, masking: Sequence[str] = MASKING, without: Sequence[str] = ()) -> Task:
+    """Each sequence gets one of the `masking` strategies. `without` names objectives to leave out."""
+    objectives = [objective for objective in OBJECTIVES if objective.name not in without]
+    losses = [objective.name for objective in objectives]
+    if unknown := (set(masking) - STRATEGIES.keys()) | (set(without) - {o.name for o in OBJECTIVES}):
+        known = f"--masking takes {', '.join(STRATEGIES)}; --without takes "
+        raise InputError(f"unknown name {min(unknown)!r}: {known}{', '.join(o.name for o in OBJECTIVES)}")
+    if not losses:
+        raise InputError("--without leaves no loss to train on")
+    if "relation" in losses and "connectives" not in masking:
+        raise InputError("the relation loss needs masked connectives; add --without relation")
+    notes = {"task": "cocolm", "masking": list(masking), "losses": losses}
+    return Task(partial(encode, tokenizer=tokenizer, masking=masking, losses=losses), objectives, notes=notes)

@@ -10,24 +10,56 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx.experimental import _config as shape_config
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from minicoco.devices import World
+from minicoco.errors import InputError
+from minicoco.model import Config
 from minicoco.packing import Batch
+from minicoco.settings import Settings
 from minicoco.task import Scorer
 
+MIN_STEPS = 1000  # a shorter run is over before compiling has paid
 MAX_GRAPHS = 128  # shapes beyond these run without a graph
 
 Update = Callable[[list[Batch], Tensor], Tensor]
 
 
+def compile_mode(settings: Settings, config: Config, steps: int, world: World) -> str:
+    """One of "off", "parts" and "graphs": what was asked for, or else the fastest that applies."""
+    asked, gpu, fixed_shapes = settings.compile, world.device.type == "cuda", config.family != "lstm"
+    if asked == "graphs" and not (gpu and world.size == 1):
+        raise InputError("--compile graphs needs exactly one rank, on a GPU")
+    if asked not in (None, "off") and not fixed_shapes:
+        raise InputError("the LSTM runs with --compile off only")
+    if asked or not (gpu and fixed_shapes and steps >= MIN_STEPS):
+        return asked or "off"
+    # Micro-batches rarely repeat all their shapes, and graphs hold on to the memory they should save.
+    return "parts" if world.size > 1 or settings.micro_batch_size else "graphs"
+
+
 def compile_parts(scorer: Scorer, **options: Any) -> None:
     """All blocks share one compiled program for every shape, so this takes seconds at any depth."""
     torch._dynamo.config.specialize_float = True  # the dropout rate is a constant
+    torch._dynamo.config.optimize_ddp = False  # DDP already overlaps its work between the parts
     shape_config.use_duck_shape = False  # sizes that are equal in the first batch need not stay so
     for module in (scorer.model.embeddings, *scorer.model.blocks):
         module.compile(dynamic=True, **options)
     scorer.losses = {
         name: torch.compile(loss, dynamic=True, **options) for name, loss in scorer.losses.items()
     }
+
+
+def with_cudnn(update: Update) -> Update:
+    """cuDNN's attention is the fastest on a recent GPU, but plans anew for each shape. So
+    `devices.choose` turns it off, and only steps with fixed shapes turn it on."""
+    backends = [SDPBackend.CUDNN_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+    def run(batches: list[Batch], counts: Tensor) -> Tensor:
+        with sdpa_kernel(backends):
+            return update(batches, counts)
+
+    return run
 
 
 def graphed(update: Update) -> Update:

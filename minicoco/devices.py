@@ -29,6 +29,10 @@ def choose() -> torch.device:
     return torch.device("cuda", index)
 
 
+def of(model: torch.nn.Module) -> torch.device:
+    return next(model.parameters()).device
+
+
 def dtype(device: torch.device, precision: str | None = None) -> torch.dtype:
     """By default fp32 on a CPU, bf16 on a GPU, and fp16 on a GPU without bf16."""
     if precision is None and device.type == "cuda":
@@ -39,6 +43,14 @@ def dtype(device: torch.device, precision: str | None = None) -> torch.dtype:
 def autocast(device: torch.device, precision: str | None = None) -> torch.autocast:
     kind = dtype(device, precision)
     return torch.autocast(device.type, kind, enabled=kind != torch.float32)
+
+
+@contextmanager
+def memory_advice(option: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise InputError(f"out of memory; run the same command with a lower {option}") from None
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:

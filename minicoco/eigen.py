@@ -5,17 +5,39 @@
 Only the target and its end token are scored.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 
+from minicoco.checkpoint import Checkpoint
 from minicoco.cli import say
+from minicoco.errors import InputError
 from minicoco.influences import RELATIONS, REVERSE, Influence
 from minicoco.model import Transformer
 from minicoco.packing import Example
-from minicoco.sampling import Decoding, complete
+from minicoco.sampling import complete
+from minicoco.settings import Decoding
 from minicoco.task import Objective, Task, token_loss
 from minicoco.tokenizer import Tokenizer, shorten
+
+
+def visible(influence: Influence, without: Sequence[str]) -> Influence:
+    """What a model sees of a sample if it is trained without "passage" or "hop" (Table 6)."""
+    passage, hop = (
+        "" if "passage" in without else influence.passage,
+        None if "hop" in without else influence.hop,
+    )
+    return Influence(passage, influence.source, influence.relation, hop, influence.target)
+
+
+def lacking(samples: list[Influence]) -> list[str]:
+    """What a model is trained without because no sample has it, and so must not be asked for."""
+    present = {
+        "passage": any(sample.passage for sample in samples),
+        "reverse": any(sample.relation not in REVERSE for sample in samples),
+        "hop": any(sample.hop for sample in samples),
+    }
+    return [name for name, found in present.items() if not found]
 
 
 def question(influence: Influence) -> str:
@@ -29,43 +51,51 @@ def prompt(influence: Influence, tokenizer: Tokenizer, target: list[int]) -> Exa
     passage, asked = tokenizer.encode(influence.passage), tokenizer.encode(question(influence))
     cut = shorten([asked, target], tokenizer.max_length)
     cut |= shorten([passage], tokenizer.max_length - len(asked) - len(target))
-    return Example(passage + asked, cut=cut)
+    return Example(passage + asked, second=len(passage + asked), cut=cut)
 
 
-def encode(influence: Influence, rng: Random, tokenizer: Tokenizer) -> Example:
+def encode(
+    influence: Influence, rng: Random, tokenizer: Tokenizer, without: Sequence[str] = ()
+) -> list[Example]:
     target = tokenizer.encode(" " + influence.target)
-    example = prompt(influence, tokenizer, target)
+    example = prompt(visible(influence, without), tokenizer, target)
     # Each label sits on the token before it, so the end token is a label and never an input.
     example.targets["lm"] = list(enumerate([*target, tokenizer.end], start=len(example.tokens) - 1))
     example.tokens += target
-    return example
+    return [example]
 
 
-def task(tokenizer: Tokenizer) -> Task:
+def task(tokenizer: Tokenizer, without: Sequence[str] = ()) -> Task:
+    """Without "passage" this is the COMET baseline (§4.1)."""
+    if unknown := set(without) - {"passage", "reverse", "hop"}:
+        raise InputError(f"unknown name {min(unknown)!r}: --without takes passage, reverse, hop")
     return Task(
-        partial(encode, tokenizer=tokenizer),
+        partial(encode, tokenizer=tokenizer, without=without),
         [Objective("lm", token_loss)],
-        group=lambda influence: (influence.passage, influence.source),
-        notes={"task": "eigen"},
+        group=lambda influence: (visible(influence, without).passage, influence.source),
+        notes={"task": "eigen", "without": sorted(set(without))},
     )
 
 
-def answer(
-    model: Transformer, tokenizer: Tokenizer, queries: list[Influence], decoding: Decoding
-) -> list[str]:
-    """Generate each query's target."""
-    prompts = [prompt(query, tokenizer, [0] * decoding.max_new_tokens) for query in queries]
+def answer(model: Transformer, source: Checkpoint, queries: list[Influence], decoding: Decoding) -> list[str]:
+    """Generate each query's target, from prompts of the form that `source` was trained on."""
+    tokenizer, without = source.tokenizer, source.notes.get("without", ())
+    if decoding.max_new_tokens > tokenizer.max_length // 2:
+        raise InputError(
+            f"--max-new-tokens may take half of the model's {tokenizer.max_length} positions at most"
+        )
+    prompts = [prompt(visible(query, without), tokenizer, [0] * decoding.max_new_tokens) for query in queries]
     if cut := sum(example.cut for example in prompts):
         say(f"{cut} of {len(prompts)} prompts were cut to fit the model's {tokenizer.max_length} positions")
     return [text.strip() for text in complete(model, tokenizer, [p.tokens for p in prompts], decoding)]
 
 
 def grow_graph(
-    passage: str, event: str, hops: int, ask: Callable[[list[Influence]], list[str]]
+    passage: str, event: str, hops: int, ask: Callable[[list[Influence]], list[str]], causes: bool = True
 ) -> list[Influence]:
     """Figure 1: ask what the event helps and hurts and is helped and hurt by, then ask the same of
-    each answer, following effects forwards and causes backwards. `hop` is the distance from `event`."""
-    forwards, backwards = list(REVERSE), list(REVERSE.values())
+    each answer, following effects forwards and `causes` backwards. `hop` is the distance from `event`."""
+    forwards, backwards = list(REVERSE), list(REVERSE.values()) if causes else []
     frontier, seen, edges = [(event, forwards + backwards)], {event.casefold(): event}, []
     for hop in range(1, hops + 1):
         queries = [

@@ -37,6 +37,6 @@ def write_jsonl(path: Path, records: Iterable[dict[str, Any]]) -> None:
         file.writelines(encode(record) + "\n" for record in records)
 
 
-def refuse_overwrite(output: Path, *inputs: Path) -> None:
-    if output.exists() and any(output.samefile(path) for path in inputs):
+def refuse_overwrite(output: Path, *inputs: Path | None) -> None:
+    if output.exists() and any(output.samefile(path) for path in inputs if path):
         raise InputError(f"{output} is also an input; choose another --out")

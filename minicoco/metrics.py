@@ -1,10 +1,9 @@
-"""BLEU, ROUGE-L and polarity as EIGEN reports them (§4.2), which for the first two is nlg-eval's way.
+"""BLEU, ROUGE-L and polarity as EIGEN reports them (§4.2), and accuracy and F1 for labels.
 
-Each pair is reduced to a row of counts. A score is a formula on the sum of any set of rows.
+Each prediction is reduced to a row of counts. A score is a formula on the sum of any set of rows.
 """
 
 import math
-from collections.abc import Iterable
 
 SETTINGS = (
     "lower case, whitespace tokens, a prediction's final '.' dropped, corpus BLEU, ROUGE-L with β = 1.2"
@@ -42,35 +41,51 @@ def rouge_l(prediction: list[str], reference: list[str]) -> float:
     return (1 + BETA**2) * precision * recall / (recall + BETA**2 * precision)
 
 
-def _matches(prediction: list[str], reference: list[str], n: int) -> int:
-    """How many n-grams of the prediction the reference has, using each of its own once."""
-    left = [reference[i : i + n] for i in range(len(reference) - n + 1)]
-    total = len(left)
-    for i in range(len(prediction) - n + 1):
-        if (gram := prediction[i : i + n]) in left:
-            left.remove(gram)
-    return total - len(left)
+def _matches(prediction: list[str], reference: list[str]) -> list[int]:
+    """For each n, how many n-grams of the prediction the reference has, using each of its own once."""
+    matched = [0] * len(ORDERS)
+    for n in ORDERS:
+        left = [reference[i : i + n] for i in range(len(reference) - n + 1)]
+        for i in range(len(prediction) - n + 1):
+            if (gram := prediction[i : i + n]) in left:
+                left.remove(gram)
+                matched[n - 1] += 1
+        if matched[n - 1] < 2:  # a longer match would hold two of these
+            break
+    return matched
 
 
 def counts(*, prediction: str, reference: str) -> list[float]:
-    """1, ROUGE-L, same polarity, reference length, then n-grams predicted and matched for each n."""
+    """1, ROUGE-L, same polarity, reference length, then n-grams matched for each n, then those predicted."""
     ours, theirs = words(prediction, prediction=True), words(reference)
-    return [
-        1,
-        rouge_l(ours, theirs),
-        polarity(ours) == polarity(theirs),
-        len(theirs),
-        *(max(0, len(ours) - n + 1) for n in ORDERS),
-        *(_matches(ours, theirs, n) for n in ORDERS),
-    ]
+    rouge, length = rouge_l(ours, theirs), len(ours)
+    matched = _matches(ours, theirs) if rouge else [0, 0, 0, 0]
+    predicted = [length - n + 1 if length >= n else 0 for n in ORDERS]
+    return [1, rouge, polarity(ours) == polarity(theirs), len(theirs), *matched, *predicted]
 
 
-def scores(rows: Iterable[list[float]]) -> dict[str, float]:
+def scores(totals: list[float]) -> dict[str, float]:
     """From 0 to 100. BLEU-n is the geometric mean of the first n precisions, times a penalty if
     the predictions are shorter than the references."""
-    pairs, rouge, same, reference_length, *grams = map(sum, zip(*rows, strict=True))
-    predicted, matched = grams[:4], grams[4:]
+    pairs, rouge, same, reference_length, *grams = totals
+    matched, predicted = grams[:4], grams[4:]
     precisions = [(m + 1e-15) / (p + 1e-9) for m, p in zip(matched, predicted, strict=True)]  # as nlg-eval
     brevity = math.exp(min(0, 1 - reference_length / predicted[0])) if predicted[0] else 0
     bleu = {f"bleu{n}": 100 * brevity * math.prod(precisions[:n]) ** (1 / n) for n in ORDERS}
-    return {"n": pairs, **bleu, "rouge_l": 100 * rouge / pairs, "polarity": 100 * same / pairs}
+    return bleu | {"rouge_l": 100 * rouge / pairs, "polarity": 100 * same / pairs}
+
+
+def label_counts(*, prediction: str, reference: str) -> list[float]:
+    """1, right, then leaving "vague" out: right, predicted and expected."""
+    right = prediction == reference
+    return [1, right, right and reference != "vague", prediction != "vague", reference != "vague"]
+
+
+def accuracy(totals: list[float]) -> dict[str, float]:
+    return {"accuracy": 100 * totals[1] / totals[0]}
+
+
+def accuracy_and_f1(totals: list[float]) -> dict[str, float]:
+    """MATRES takes "vague" as no relation (CoCoLM §3.2). 2PR / (P + R) simplifies to this."""
+    right, predicted, expected = totals[2:]
+    return accuracy(totals) | {"f1": 200 * right / max(1, predicted + expected)}

@@ -17,7 +17,7 @@ from minicoco.packing import Batch
 
 @dataclass(frozen=True)
 class Config:
-    family: str  # "bert", "roberta" or "gpt2"
+    family: str  # "bert", "roberta" or "gpt2"; or "lstm", for lstm.py
     vocabulary: int
     hidden: int
     inner: int
@@ -32,7 +32,7 @@ class Config:
 
     @property
     def causal(self) -> bool:
-        return self.family == "gpt2"
+        return self.family in ("gpt2", "lstm")
 
     @property
     def max_length(self) -> int:
@@ -50,15 +50,27 @@ class Cache:
         rows, heads, count, size = new.shape
         old, self.length = self.length, self.length + count
         if not old or self.length > self.store.size(2):  # leave room, so that copies are rare
-            full, self.store = self.store, new.new_empty(rows, heads, 2 * self.length, size)
+            full, self.store = self.store, new.new_empty(rows, heads, 3 * self.length // 2, size)
             if old:
                 self.store[:, :, :old] = full[:, :, :old]
         self.store[:, :, old : self.length] = new
         return self.store[:, :, : self.length]
 
 
+Caches = defaultdict[int | str, Cache]  # one for each layer, and one for the grid
+
+
+def grid_so_far(batch: Batch, caches: Caches | None) -> Tensor:
+    """(5, R, K): the batch's grid, after those of the batches that it continues."""
+    if caches is None:
+        return batch.grid
+    as_keys = batch.grid.transpose(0, 1)[..., None]  # (R, 5, W, 1), a shape that a Cache takes
+    return caches["grid"].extend(as_keys)[..., 0].transpose(0, 1)
+
+
 def attention_mask(queries: Tensor, keys: Tensor, causal: bool) -> Tensor:
     """(R, 1, W, K): whether each query may see each key. Both are columns of `Batch.grid`."""
+    # A shared query asks as the first example of its span, since all of them see the same keys.
     _, position, _, example, _ = queries[:, :, None, :, None]
     _, key_position, _, start, end = keys[:, :, None, None, :]
     visible = (start <= example) & (example < end)
@@ -138,13 +150,10 @@ class Transformer(nn.Module):
             self.pooler = nn.Linear(config.hidden, config.hidden)
         self.heads = nn.ModuleDict()  # one for each objective that asks for it
 
-    def forward(self, batch: Batch, caches: defaultdict[int, Cache] | None = None) -> Tensor:
-        """(N, D): the last layer's vectors at `batch.where`. `caches` keeps the keys and values
-        of each layer, and under -1 the grid, for the batches that continue this one."""
-        keys = batch.grid
-        if caches is not None:
-            keys = caches[-1].extend(keys.permute(1, 0, 2)[..., None])[..., 0].permute(1, 0, 2)
-        mask = attention_mask(batch.grid, keys, self.config.causal)
+    def forward(self, batch: Batch, caches: Caches | None = None) -> Tensor:
+        """(N, D): the last layer's vectors at `batch.where`. `caches` keeps each layer's keys and
+        values for the batches that continue this one."""
+        mask = attention_mask(batch.grid, grid_so_far(batch, caches), self.config.causal)
         x = self.embeddings(batch.grid)
         for i, block in enumerate(self.blocks):
             where = batch.where if i == self.config.layers - 1 else None

@@ -1,8 +1,9 @@
 """Pack examples into a few full rows, so that no token is computed twice or for nothing.
 
 The examples of a batch are numbered, and each token records the span [start, end) of examples
-that it belongs to. An encoder's token belongs to one example. A decoder's token depends only on
-what precedes it, so examples that begin alike share those tokens and form a prefix tree:
+that it belongs to. An encoder's token depends on its whole example, so only identical examples
+share tokens. A decoder's token depends only on what precedes it, so examples that begin alike
+share those tokens and form a prefix tree:
 
     example 0   rain falls . what helps        token      rain falls . what helps hurts
     example 1   rain falls . what hurts        position   0    1     2 3    4     4
@@ -34,7 +35,7 @@ class Example:
 
     tokens: list[int]
     targets: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    second: int | None = None  # where BERT's second segment starts
+    second: int | None = None  # where the second segment starts: BERT's text B, or EIGEN's target
     cut: bool = False  # text was dropped to fit the model's positions
 
 
@@ -58,7 +59,7 @@ def pack(examples: list[Example], objectives: Iterable[str], causal: bool, fixed
     `fixed` rounds every shape up to one of a few sizes, which compiled GPU code needs.
     """
     order = sorted(range(len(examples)), key=lambda i: examples[i].tokens)
-    shared, trees = _grow_trees([examples[i].tokens for i in order], causal)
+    shared, trees = _grow_trees([examples[i] for i in order], causal)
     rows, width, offsets = _fill_rows(list(trees.values()), fixed)
     roots = dict(zip(trees, offsets, strict=True))
 
@@ -94,12 +95,14 @@ def pack(examples: list[Example], objectives: Iterable[str], causal: bool, fixed
     return Batch(torch.from_numpy(grid).view(5, rows, width), torch.tensor(where, dtype=torch.long), labels)
 
 
-def _grow_trees(sequences: list[list[int]], causal: bool) -> tuple[list[int], dict[int, int]]:
-    """For sorted sequences: how many tokens each shares with the one before, and the size of
-    each tree by the number of its first sequence. Sorted order is depth-first order."""
-    shared, trees, root = [], dict[int, int](), 0
-    for number, tokens in enumerate(sequences):
-        old = len(commonprefix([sequences[number - 1], tokens])) if causal and number else 0
+def _grow_trees(examples: list[Example], causal: bool) -> tuple[list[int], dict[int, int]]:
+    """For sorted examples: how many tokens each shares with the one before, and the size of each
+    tree by the number of its first example. Sorted order is depth-first order."""
+    shared, trees, root, previous = [], dict[int, int](), 0, Example([])
+    for number, example in enumerate(examples):
+        tokens, same = example.tokens, (previous.tokens, previous.second) == (example.tokens, example.second)
+        old = len(commonprefix([previous.tokens, tokens])) if causal or same else 0
+        previous = example
         size = trees.get(root, 0) + len(tokens) - old
         # A tree under a long passage may grow larger, since splitting it repeats the passage.
         if old < MIN_SHARED or size > max(MAX_TREE, 2 * old) or number - root == MAX_LEAVES:

@@ -67,7 +67,6 @@ def plot_graph(event: str, edges: list[Influence], path: Path) -> None:
         boxes[node] = axes.text(
             x, y, labels[node], ha="center", va="center", bbox=box, parse_math=False, zorder=3
         )
-    figure.draw_without_rendering()  # sizes the boxes, where the arrows stop
 
     arrows = {
         (e.source, e.relation, e.target)
@@ -83,6 +82,7 @@ def plot_graph(event: str, edges: list[Influence], path: Path) -> None:
             patchB=boxes[effect].get_bbox_patch(),
             arrowstyle="-|>",
             mutation_scale=16,
+            zorder=4,  # after the boxes, whose size is known only once they are drawn
             connectionstyle=f"arc3,rad={bend}",
             **STYLES[relation],
         )

@@ -1,7 +1,5 @@
 """Ask an encoder to fill a blank (CoCoLM Table 1 and §4.4)."""
 
-from collections import Counter
-
 import torch
 from torch import Tensor
 from tqdm import tqdm
@@ -10,6 +8,7 @@ from minicoco import devices
 from minicoco.cocolm import lay_out
 from minicoco.errors import InputError
 from minicoco.graph import CONNECTIVES
+from minicoco.items import ASKS, Item
 from minicoco.model import Transformer
 from minicoco.packing import Example, pack
 from minicoco.tokenizer import Tokenizer
@@ -21,7 +20,7 @@ BATCH = 256
 @torch.no_grad()
 def _fill(model: Transformer, examples: list[Example]) -> Tensor:
     """(targets, V): the distribution at each target called "blank"."""
-    batch = devices.move(pack(examples, ["blank"], causal=False), model.embeddings.tokens.device)
+    batch = devices.move(pack(examples, ["blank"], causal=False), devices.of(model))
     return model.logits(model(batch)).softmax(-1)
 
 
@@ -41,26 +40,42 @@ def probe_text(model: Transformer, tokenizer: Tokenizer, text: str, top: int) ->
     ]
 
 
-def probe_connectives(model: Transformer, tokenizer: Tokenizer, walks: list[Walk]) -> dict[str, float]:
-    """P@1 on each distinct edge of the walks, beside always giving the commonest answer.
+def connective_probabilities(
+    model: Transformer, tokenizer: Tokenizer, pairs: list[tuple[str, str]]
+) -> Tensor:
+    """(pairs, 10): how likely each connective is in "head [MASK] tail".
 
-    The vocabulary head chooses among the ten connectives, so a model needs no relation head.
+    They come from the vocabulary head, so a model without a relation head is asked the same way.
     """
     ids = [tokenizer.encode(" " + word) for word in CONNECTIVES.values()]
     if any(len(tokens) != 1 for tokens in ids):
         raise InputError("this model's tokenizer splits a connective, so one [MASK] cannot stand for it")
-    edges = sorted({e for w in walks for e in zip(w.events, w.relations, w.events[1:], strict=False)})
-    right = 0
-    for first in tqdm(range(0, len(edges), BATCH), unit="batch", delay=2, disable=None):
-        examples, chunk = [], edges[first : first + BATCH]
-        for head, relation, tail in chunk:
-            example, _, (connective,) = lay_out(Walk([head, tail], [relation]), None, tokenizer)
+    rows = []
+    for first in tqdm(range(0, len(pairs), BATCH), unit="batch", delay=2, disable=None):
+        examples = []
+        for pair in pairs[first : first + BATCH]:
+            example, _, (connective,) = lay_out(Walk(list(pair), ["Result"]), None, tokenizer)
             example.tokens[connective.start] = tokenizer.mask
             example.targets["blank"] = [(connective.start, 0)]
             examples.append(example)
-        chosen = _fill(model, examples)[:, [token for (token,) in ids]].argmax(-1).tolist()
-        right += sum(
-            list(CONNECTIVES)[i] == relation for i, (_, relation, _) in zip(chosen, chunk, strict=True)
-        )
-    majority = max(Counter(relation for _, relation, _ in edges).values())
-    return {"n": len(edges), "accuracy": 100 * right / len(edges), "majority": 100 * majority / len(edges)}
+        rows.append(_fill(model, examples)[:, [token for (token,) in ids]])
+    return torch.cat(rows)
+
+
+def copa_zero_shot(model: Transformer, tokenizer: Tokenizer, items: list[Item]) -> list[int]:
+    """The choice that makes the question's connective, "because" or "so", the likelier."""
+    pairs, asked = [], []
+    for item in items:
+        connective = ASKS[item.tags["asks"]]
+        for context, choice in item.sequences:
+            premise = context.removesuffix(f" {connective}")
+            pairs.append(
+                (premise, choice if choice.startswith(("I ", "I'")) else choice[0].lower() + choice[1:])
+            )
+            asked.append(list(CONNECTIVES.values()).index(connective))
+    return (
+        connective_probabilities(model, tokenizer, pairs)[range(len(pairs)), asked]
+        .view(-1, 2)
+        .argmax(-1)
+        .tolist()
+    )

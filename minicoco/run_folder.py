@@ -24,7 +24,7 @@ LOG, RESUME, RUN = "log.jsonl", "resume.safetensors", "run.json"
 class Progress:
     step: int = 0
     seconds: float = 0.0
-    best: float | None = None  # the lowest dev loss, which the exported model has
+    best: float | None = None  # the exported model's dev accuracy, or minus its dev loss
     cut: int = 0
     log_bytes: int = 0
     scaler: dict[str, Any] = field(default_factory=dict)

@@ -1,8 +1,10 @@
 """Batched generation with a key-value cache. Prompts form prefix trees as they do in training."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from os.path import commonprefix
 from random import Random
+from zlib import crc32
 
 import numpy as np
 import torch
@@ -12,20 +14,12 @@ from tqdm import tqdm
 from minicoco import devices
 from minicoco.errors import InputError
 from minicoco.metrics import rouge_l, words
-from minicoco.model import Cache, Transformer
+from minicoco.model import Cache, Caches, Transformer
 from minicoco.packing import PADDING, Batch, Example, pack
+from minicoco.settings import Decoding
 from minicoco.tokenizer import Tokenizer
 
-
-@dataclass(frozen=True)
-class Decoding:
-    method: str = "nucleus"  # or "greedy", or "consensus"
-    max_new_tokens: int = 40
-    top_p: float = 0.9
-    samples: int = 24  # that a consensus chooses from
-    seed: int = 0
-    batch_size: int | None = None  # sequences at a time; by default, to suit the device
-    precision: str | None = None
+TOKENS_PER_TEXT = 20  # of its prompt, on average, that a text does not share with the rest of its batch
 
 
 def nucleus(logits: Tensor, top_p: float, rngs: list[Random]) -> list[int]:
@@ -67,22 +61,40 @@ def complete(
             f"a prompt of {longest} tokens and --max-new-tokens {decoding.max_new_tokens} "
             f"exceed the model's {tokenizer.max_length} positions"
         )
-    device = model.embeddings.tokens.device
+    device = devices.of(model)
     copies = decoding.samples if decoding.method == "consensus" else 1
     jobs = sorted(range(len(prompts) * copies), key=lambda job: prompts[job // copies])  # by passage
     size = decoding.batch_size or (2048 if device.type == "cuda" else 512)
-    texts, repeats = dict[int, str](), Counter[str]()
-    with tqdm(total=len(jobs), unit="text", delay=2, disable=None) as progress, torch.no_grad():
-        for first in range(0, len(jobs), size):
-            chunk, rngs = [prompts[job // copies] for job in jobs[first : first + size]], []
-            for key in map(str, chunk):
+    texts, repeats = list[str](), Counter[bytes]()
+    progress = tqdm(total=len(jobs), unit="text", delay=2, disable=None)
+    with (
+        progress,
+        torch.no_grad(),
+        devices.autocast(device, decoding.precision),
+        devices.memory_advice("--batch-size"),
+    ):
+        for chunk in _chunks([prompts[job // copies] for job in jobs], size):
+            rngs = []
+            for key in (np.array(prompt, "<i4").tobytes() for prompt in chunk):
                 repeats[key] += 1
-                rngs.append(Random(f"{decoding.seed} {repeats[key]} {key}"))
-            with devices.autocast(device, decoding.precision):
-                outputs = _generate(model, chunk, rngs, tokenizer.end, decoding)
-            texts.update(zip(jobs[first : first + size], map(tokenizer.decode, outputs), strict=True))
+                rngs.append(Random(f"{decoding.seed} {repeats[key]} {crc32(key)}"))
+            texts += map(tokenizer.decode, _generate(model, chunk, rngs, tokenizer.end, decoding))
             progress.update(len(chunk))
-    return [consensus([texts[i * copies + j] for j in range(copies)]) for i in range(len(prompts))]
+    texts = [text for _, text in sorted(zip(jobs, texts, strict=True))]
+    return texts if copies == 1 else [consensus(texts[i : i + copies]) for i in range(0, len(texts), copies)]
+
+
+def _chunks(prompts: list[list[int]], size: int) -> Iterator[list[list[int]]]:
+    """Up to `size` sorted prompts at a time, and fewer if they share so little that memory would not do."""
+    chunk, tokens = list[list[int]](), 0
+    for prompt in prompts:
+        if len(chunk) == size or tokens > TOKENS_PER_TEXT * size:
+            yield chunk
+            chunk, tokens = [], 0
+        tokens += len(prompt) - (len(commonprefix([chunk[-1], prompt])) if chunk else 0)
+        chunk.append(prompt)
+    if chunk:
+        yield chunk
 
 
 def _generate(
@@ -92,11 +104,11 @@ def _generate(
     batch = pack([Example(p, {"next": [(len(p) - 1, 0)]}) for p in prompts], ["next"], causal=True)
     _, row_count, width = batch.grid.shape
     rows = (batch.where // width).tolist()
-    caches: defaultdict[int, Cache] = defaultdict(Cache)
+    caches: Caches = defaultdict(Cache)
     outputs: list[list[int]] = [[] for _ in prompts]
     live = list(range(len(prompts)))
     for _ in range(decoding.max_new_tokens):
-        logits = model.logits(model(devices.move(batch, model.embeddings.tokens.device), caches))
+        logits = model.logits(model(devices.move(batch, devices.of(model)), caches))
         if decoding.method == "greedy":
             tokens = logits.argmax(-1).tolist()
         else:
@@ -107,8 +119,8 @@ def _generate(
         live = [i for i, token in zip(live, tokens, strict=True) if token != end]
         if not live:
             break
-        # Each new token joins the row of its prompt, and belongs to its own example alone.
-        new = [(outputs[i][-1], len(prompts[i]) + len(outputs[i]) - 1, 0, i, i + 1) for i in live]
+        # Each new token joins the row of its prompt, in the second segment of its own example alone.
+        new = [(outputs[i][-1], len(prompts[i]) + len(outputs[i]) - 1, 1, i, i + 1) for i in live]
         batch = _next_batch(new, [rows[i] for i in live], row_count)
     return outputs
 

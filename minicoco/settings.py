@@ -1,4 +1,4 @@
-"""The options of a training run. `train.py --help` explains each."""
+"""The options of training and of generation. The scripts' --help explains each."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -30,8 +30,25 @@ class Settings:
         return {name: value for name, value in asdict(self).items() if name not in FREE}
 
 
-# CoCoLM §3.1; EIGEN §4 and Appendix A.2, which give no batch size.
-PAPERS = {
+# The first two follow CoCoLM §3.1 and EIGEN §4 and Appendix A.2, which gives no batch size. For the
+# rest, CoCoLM §3.2 gives only the rate.
+DEFAULTS = {
     "cocolm": Settings(batch_size=128, lr=1e-5, epochs=10),
     "eigen": Settings(batch_size=32, lr=5e-5, epochs=5),
+    "copa": Settings(batch_size=16, lr=2e-5, epochs=10, warmup=0.1),
+    "storycloze": Settings(batch_size=16, lr=2e-5, epochs=3, warmup=0.1),
+    "matres": Settings(batch_size=32, lr=2e-5, epochs=3, warmup=0.1),
+    "wiqa": Settings(batch_size=32, lr=2e-5, epochs=3, warmup=0.1),
 }
+LSTM_RATE = 1e-3  # it starts from random weights
+
+
+@dataclass(frozen=True)
+class Decoding:
+    method: str = "nucleus"  # or "greedy", or "consensus"
+    max_new_tokens: int = 40
+    top_p: float = 0.9
+    samples: int = 24  # that a consensus chooses from
+    seed: int = 0
+    batch_size: int | None = None  # sequences at a time; by default, to suit the device
+    precision: str | None = None

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from random import Random
 from typing import Any
 
@@ -18,7 +19,7 @@ from torch.utils.data import DataLoader, Dataset
 from minicoco.devices import World
 from minicoco.packing import Batch, Example, pack
 from minicoco.settings import Settings
-from minicoco.task import Task
+from minicoco.task import Objective, Task
 
 
 @dataclass
@@ -30,11 +31,11 @@ class Step:
     cut: int  # examples that lost text to the model's length limit
 
 
-def count_targets(task: Task, examples: list[Example]) -> list[int]:
-    return [
-        len(examples) if o.per_example else sum(len(example.targets.get(o.name, ())) for example in examples)
-        for o in task.objectives
-    ]
+def count_targets(task: Task, items: list[list[Example]]) -> list[int]:
+    def count(objective: Objective) -> int:
+        return sum(len(example.targets.get(objective.name, ())) for item in items for example in item)
+
+    return [len(items) if o.per_example else count(o) // o.tokens for o in task.objectives]
 
 
 def grouped_order(
@@ -67,27 +68,27 @@ class Steps(Dataset[Step]):
             return rng.permutation(len(self.items))
         return grouped_order(self.keys, size, -epoch * len(self.items) % size, rng)
 
-    def examples(self, step: int) -> list[Example]:
-        """This rank's examples in a step, which counts from 0."""
-        size, examples = self.settings.batch_size, []
+    def encoded(self, step: int) -> list[list[Example]]:
+        """This rank's items in a step, which counts from 0."""
+        size, encoded = self.settings.batch_size, []
         for position in self.world.share(list(range(step * size, (step + 1) * size))):
             epoch, i = divmod(position, len(self.items))
             rng = Random(f"{self.settings.seed} {position}")
-            examples.append(self.task.encode(self.items[self.order(epoch)[i]], rng))
-        return examples
+            encoded.append(self.task.encode(self.items[self.order(epoch)[i]], rng))
+        return encoded
 
     def __getitem__(self, step: int) -> Step:
-        examples, names = self.examples(step), [objective.name for objective in self.task.objectives]
+        items, names = self.encoded(step), [objective.name for objective in self.task.objectives]
         size = self.settings.micro_batch_size or self.settings.batch_size
-        # A rank with no examples still runs one empty batch, or the others would wait for it.
-        parts = [examples[i : i + size] for i in range(0, len(examples), size)] or [[]]
+        # A rank with no items still runs one empty batch, or the others would wait for it.
+        parts = [list(chain(*items[i : i + size])) for i in range(0, len(items), size)] or [[]]
         batches = [pack(part, names, self.causal, self.fixed) for part in parts]
-        return Step(batches, count_targets(self.task, examples), sum(example.cut for example in examples))
+        return Step(batches, count_targets(self.task, items), sum(example.cut for example in chain(*items)))
 
     def stream(self, steps: range) -> Iterator[Step]:
         """Beside a GPU, worker processes prepare steps ahead. A CPU needs its cores for the model."""
         cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        workers = min(4, cores - 1) if self.world.device.type == "cuda" else 0
+        workers = min(8, cores - 1) if self.world.device.type == "cuda" else 0
         if workers < 1:
             return map(self.__getitem__, steps)
         # In a process group of its own, a worker outlives Ctrl-C until the loop has saved.

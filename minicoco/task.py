@@ -13,6 +13,7 @@ from minicoco.model import Transformer
 from minicoco.packing import IGNORE, Batch, Example
 
 Scored = tuple[Tensor, Tensor]  # the loss summed over the targets, and the logits (N, classes)
+Heads = dict[str, Callable[[int], nn.Module]]  # name -> builds `model.heads[name]` from the hidden size
 
 
 @dataclass(frozen=True)
@@ -20,26 +21,29 @@ class Objective:
     """A loss on the vectors (N, D) and labels (N,) of the targets that examples list under `name`.
 
     The loop divides the sum by the number of targets in the whole step, or with `per_example` by
-    the number of examples. `head` builds `model.heads[name]` from the hidden size.
+    the number of items. With `tokens` above 1, that many entries in a row make one target, whose
+    vectors come as (N, tokens, D).
     """
 
     name: str
     loss: Callable[[Transformer, Tensor, Tensor], Scored]
-    head: Callable[[int], nn.Module] | None = None
+    heads: Heads = field(default_factory=dict)
     per_example: bool = False
+    tokens: int = 1
 
 
 @dataclass(frozen=True)
 class Task:
-    encode: Callable[[Any, Random], Example]
+    encode: Callable[[Any, Random], list[Example]]  # an item, as one or more token sequences
     objectives: list[Objective]
     # Items with equal keys are trained together; a second key brings items closer within a group.
     group: Callable[[Any], tuple[str, str]] | None = None
+    keep_by: str = "dev_loss"  # or an accuracy: the dev score that picks the model to keep
     notes: dict[str, Any] = field(default_factory=dict)  # kept in the checkpoint's config.json
 
     @property
-    def heads(self) -> dict[str, Callable[[int], nn.Module]]:
-        return {objective.name: objective.head for objective in self.objectives if objective.head}
+    def heads(self) -> Heads:
+        return {name: build for objective in self.objectives for name, build in objective.heads.items()}
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Scored:
@@ -62,14 +66,17 @@ class Scorer(nn.Module):
         super().__init__()
         self.model = model
         self.losses = {objective.name: objective.loss for objective in objectives}
+        self.tokens = {objective.name: objective.tokens for objective in objectives}
 
     def forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
-        """Each objective's summed loss (objectives,) and, when evaluating, its predicted labels."""
+        """Each objective's summed loss and, when evaluating, its (N, 2) labels and predictions."""
         vectors = self.model(batch).split([len(labels) for labels in batch.labels.values()])
-        losses, predictions = [], []
+        losses, answers = [], []
         for x, (name, labels) in zip(vectors, batch.labels.items(), strict=True):
+            if (tokens := self.tokens[name]) > 1:
+                x, labels = x.unflatten(0, (-1, tokens)), labels[::tokens]
             loss, logits = self.losses[name](self.model, x, labels)
             losses.append(loss)
             if not self.training:
-                predictions.append(logits.argmax(-1))
-        return torch.stack(losses), predictions
+                answers.append(torch.stack([labels, logits.argmax(-1)], dim=1))
+        return torch.stack(losses), answers

@@ -1,5 +1,6 @@
 """A checkpoint's tokenizer, set up so that text is only ever text."""
 
+from bisect import bisect
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,6 +12,7 @@ SPECIAL = {  # first token, separator or end, mask
     "bert": ("[CLS]", "[SEP]", "[MASK]"),
     "roberta": ("<s>", "</s>", "<mask>"),
     "gpt2": ("<|endoftext|>",) * 3,
+    "lstm": ("<end of text>",) * 3,
 }
 
 
@@ -36,6 +38,12 @@ class Tokenizer:
     def encode(self, text: str) -> list[int]:
         """A piece that continues a text must begin with its space, which BPE makes part of a word."""
         return list(self._ids(text))
+
+    def locate(self, text: str, characters: tuple[int, ...]) -> tuple[list[int], list[int]]:
+        """The tokens of `text`, and the index of the token at each of these characters."""
+        encoding = self.inner.encode(text, add_special_tokens=False)
+        ends = [end for _, end in encoding.offsets]
+        return encoding.ids, [min(bisect(ends, character), len(ends) - 1) for character in characters]
 
     def decode(self, tokens: list[int]) -> str:
         return str(self.inner.decode(tokens, skip_special_tokens=False))

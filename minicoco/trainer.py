@@ -17,9 +17,9 @@ from tqdm import tqdm
 from minicoco import devices, run_folder
 from minicoco.checkpoint import Checkpoint
 from minicoco.cli import say
-from minicoco.compiling import Update, compile_parts, graphed
+from minicoco.compiling import Update, compile_mode, compile_parts, graphed, with_cudnn
 from minicoco.errors import InputError
-from minicoco.evaluation import evaluate
+from minicoco.evaluation import dev_scores, predict
 from minicoco.packing import Batch, pack
 from minicoco.settings import Settings
 from minicoco.steps import Steps
@@ -83,11 +83,10 @@ def train(
     device, gpu, first_rank = world.device, world.device.type == "cuda", world.rank == 0
     names = [objective.name for objective in task.objectives]
     steps = settings.max_steps or math.ceil(settings.epochs * len(items) / settings.batch_size)
-    eval_every = settings.eval_every or max(100, len(items) // settings.batch_size)
+    eval_every = settings.eval_every or max(25, len(items) // settings.batch_size)
     save_every = settings.save_every or (10_000 if gpu else 200)
-    mode = settings.compile or ("off" if not gpu else "graphs" if world.size == 1 else "parts")
-    if mode == "graphs" and not (gpu and world.size == 1):
-        raise InputError("--compile graphs needs exactly one rank, on a GPU")
+    mode = compile_mode(settings, source.config, steps, world)
+    dev_batch = settings.micro_batch_size or math.ceil(settings.batch_size / world.size)
 
     torch.manual_seed(settings.seed)
     model = source.load(task.heads, settings.dropout).to(device)
@@ -105,10 +104,10 @@ def train(
         run_folder.rewind_log(out, progress)
 
     net = _distribute(scorer, device) if dist.is_initialized() and mode != "graphs" else scorer
+    update = make_update(net, optimizer, scaler, settings, world)
     if mode != "off":
         compile_parts(scorer)
-    update = make_update(net, optimizer, scaler, settings, world)
-    update = graphed(update) if mode == "graphs" else update
+        update = graphed(with_cudnn(update)) if mode == "graphs" else with_cudnn(update)
     stream = Steps(task, items, settings, world, model.config.causal, mode != "off").stream(
         range(progress.step, steps)
     )
@@ -117,6 +116,7 @@ def train(
     started = time.perf_counter() - progress.seconds
     with bar, _signals() as signals:
         for data in stream:
+            # The ranks add up their targets, and agree on whether a signal came.
             *counts, cut, stop = world.sum(torch.tensor([*data.counts, data.cut, len(signals)])).tolist()
             rate = learning_rate(progress.step, steps, settings)
             for group in optimizer.param_groups:
@@ -150,17 +150,19 @@ def train(
                 if bar.disable:  # no terminal
                     say(f"step {step}/{steps}: loss {sum(losses):.3f}")
 
-            export = (saves or stop) and progress.best is None  # with no dev score, the latest
+            best = False
             if evaluates and dev:
                 with torch.compiler.set_stance("force_eager"):
-                    scores = evaluate(scorer, task, dev, settings, world)
-                if export := progress.best is None or scores["dev_loss"] < progress.best:
-                    progress.best = scores["dev_loss"]
+                    scores = dev_scores(predict(scorer, task, dev, dev_batch, world, settings.precision))
+                merit = -scores["dev_loss"] if task.keep_by == "dev_loss" else scores[task.keep_by]
+                if progress.best is None or merit >= progress.best:
+                    best, progress.best = True, merit
                 if first_rank:
                     run_folder.log(out, {"step": step} | scores)
                     bar.clear()
                     say(f"step {step}: " + ", ".join(f"{key} {value:.5g}" for key, value in scores.items()))
-            if export and first_rank:
+            # The folder's model is the best on dev or, while there is no dev score, the latest.
+            if (best or (saves or stop) and progress.best is None) and first_rank:
                 source.save(model, out, task.notes)
             if (saves or stop) and first_rank:
                 progress.scaler = scaler.state_dict()

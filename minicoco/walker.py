@@ -80,17 +80,17 @@ class Walker:
         ])  # fmt: skip
         return choices
 
+    def _may_join(self, event: str, events: list[str]) -> bool:
+        return event not in events and self.apart.get(event, NOBODY).isdisjoint(events)
+
     def _draw(self, choices: Choices, events: list[str]) -> Step | None:
         """A step to an event that may join the walk. If the first draw may not, drawing once more
         among those that may gives each exactly its share."""
         while choices.steps:
             step = choices.draw(self.rng.random())
-            if step[1] not in events and self.apart.get(step[1], NOBODY).isdisjoint(events):
+            if self._may_join(step[1], events):
                 return step
-            choices = Choices([
-                step for step in choices.steps
-                if step[1] not in events and self.apart.get(step[1], NOBODY).isdisjoint(events)
-            ])  # fmt: skip
+            choices = Choices([step for step in choices.steps if self._may_join(step[1], events)])
         return None
 
     def walk(self) -> Walk:
@@ -128,13 +128,8 @@ class Walker:
         for walk, positive in zip(walks, positives, strict=True):
             for _ in range(TRIES if positive else 0):
                 i = int(self.rng.random() * len(pool))
-                event, events = pool[i], walk.events
-                if (
-                    event not in events
-                    and self.near[event].isdisjoint(events)
-                    and self.apart.get(event, NOBODY).isdisjoint(events)
-                ):
-                    walk.positive, walk.negative = positive, event
+                if self._may_join(pool[i], walk.events) and self.near[pool[i]].isdisjoint(walk.events):
+                    walk.positive, walk.negative = positive, pool[i]
                     pool[i] = pool[-1]
                     pool.pop()
                     break

@@ -6,7 +6,7 @@ import transformers
 from minicoco import cocolm
 from minicoco.checkpoint import Checkpoint
 from minicoco.packing import Example, pack
-from minicoco.task import Objective, Scorer, token_loss
+from minicoco.task import Objective, Scorer, Task, token_loss
 
 
 def our_probabilities(model, examples):
@@ -33,6 +33,14 @@ def their_probabilities(reference, examples):
         with torch.no_grad():
             rows.append(reference(**inputs).logits[0].softmax(-1))
     return torch.cat(rows)
+
+
+def blank(folder, text):
+    """The distribution that `transformers` gives for the [MASK], and its tokenizer."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokens = tokenizer.encode(text.replace(" [MASK]", tokenizer.mask_token))
+    logits = reference_model(folder, False)(torch.tensor([tokens])).logits
+    return logits[0, tokens.index(tokenizer.mask_token_id)].softmax(-1), tokenizer
 
 
 def their_greedy(reference, prompt, count, end):
@@ -64,7 +72,7 @@ def random_examples(rng, count, vocabulary, names):
 def scorer_for(folder):
     source = Checkpoint(folder)
     objectives = [Objective("lm", token_loss)] if source.config.causal else cocolm.OBJECTIVES
-    return Scorer(source.load({o.name: o.head for o in objectives if o.head}, dropout=0), objectives).train()
+    return Scorer(source.load(Task(list, objectives).heads, dropout=0), objectives).train()
 
 
 def loss_and_gradients(scorer, batches):

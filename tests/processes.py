@@ -1,11 +1,13 @@
 """Run the scripts as users do, and compare what two runs left."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+import eval as evaluation
 from tests.builders import read_rows
 
 ROOT = Path(__file__).parents[1]
@@ -34,3 +36,15 @@ def log_of(out):
 def assert_same_log(out, other, **tolerance):
     for row, expected in zip(log_of(out), log_of(other), strict=True):
         assert row == pytest.approx(expected, **tolerance)
+
+
+def call(main, *arguments):
+    """Run a script in this process. A string with spaces is one argument, unless it starts with "--"."""
+    split = [str(a).split() if str(a).startswith("--") else [str(a)] for a in arguments]
+    main([word for words in split for word in words])
+
+
+def scores(capsys, *arguments):
+    capsys.readouterr()
+    call(evaluation.main, *arguments, "--json")
+    return json.loads(capsys.readouterr().out)

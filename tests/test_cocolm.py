@@ -39,7 +39,7 @@ def test_pieces_tokenise_like_the_whole_text(source):
 def test_each_example_gets_one_strategy_and_true_labels(source):
     tokenizer, by_connectives, positives = source.tokenizer, 0, 0
     for seed in range(400):
-        example = cocolm.encode(WALK, Random(seed), tokenizer)
+        [example] = cocolm.task(tokenizer).encode(WALK, Random(seed))
         [(index, label)] = example.targets["cooccurrence"]
         plain, events, connectives = cocolm.lay_out(
             WALK, WALK.positive if label else WALK.negative, tokenizer
@@ -87,7 +87,8 @@ def test_the_losses_are_equations_1_3_and_4(tiny):
     task = cocolm.task(source.tokenizer)
     model, reference = source.load(task.heads), transformers.BertForPreTraining.from_pretrained(tiny["bert"])
     examples = [
-        task.encode(walk, Random(i)) for i, walk in enumerate([WALK, Walk(WALK.events, WALK.relations)] * 4)
+        task.encode(walk, Random(i))[0]
+        for i, walk in enumerate([WALK, Walk(WALK.events, WALK.relations)] * 4)
     ]
     terms = {"mlm": [], "relation": [], "cooccurrence": []}
     for example in examples:
@@ -107,4 +108,6 @@ def test_the_losses_are_equations_1_3_and_4(tiny):
         sum(terms["cooccurrence"]) / 4,
     ]
     sums, _ = Scorer(model, task.objectives)(pack(examples, terms, False))
-    assert (sums / torch.tensor(count_targets(task, examples))).tolist() == pytest.approx(expected, abs=1e-4)
+    assert (
+        sums / torch.tensor(count_targets(task, [[example] for example in examples]))
+    ).tolist() == pytest.approx(expected, abs=1e-4)

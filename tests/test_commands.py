@@ -1,8 +1,6 @@
 import json
 
 import pytest
-import torch
-import transformers
 
 import eval as evaluation
 import generate
@@ -13,14 +11,10 @@ from minicoco.graph import CONNECTIVES
 from minicoco.influences import Influence
 from minicoco.plots import plot_graph
 from tests.builders import read_rows, write_rows
-from tests.oracles import reference_model
-from tests.processes import python
+from tests.oracles import blank
+from tests.processes import call, python
 
 SCRIPTS = [["train.py"], ["generate.py"], ["eval.py"], ["-m", "data_prep"]]
-
-
-def call(main, *arguments):
-    main(list(map(str, arguments)))
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
@@ -110,7 +104,9 @@ def test_scores_come_by_direction_relation_and_hop_beside_the_constant(tmp_path,
         "hurt-by": (1, 0),
         "hurt-by 2-hop": (1, 0),
     }
-    assert (result["polarity"], result["constant"]["polarity"]) == pytest.approx((200 / 3, 100 / 3))
+    assert (result["polarity"], result["baselines"]['always "more"']["polarity"]) == pytest.approx(
+        (200 / 3, 100 / 3)
+    )
 
 
 def test_a_graph_is_printed_and_drawn(tiny, tmp_path, capsys):
@@ -125,14 +121,6 @@ def test_a_graph_is_printed_and_drawn(tiny, tmp_path, capsys):
 def test_dollars_in_a_plot_are_text(tmp_path):
     plot_graph(r"$\oops$", [Influence("", r"$\oops$", "hurt-by", 1, "$5 or $6")], tmp_path / "graph.svg")
     assert "$5 or $6" in (tmp_path / "graph.svg").read_text()
-
-
-def blank(folder, text):
-    """The distribution that `transformers` gives for the [MASK], and its tokenizer."""
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    tokens = tokenizer.encode(text.replace(" [MASK]", tokenizer.mask_token))
-    logits = reference_model(folder, False)(torch.tensor([tokens])).logits
-    return logits[0, tokens.index(tokenizer.mask_token_id)].softmax(-1), tokenizer
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])
@@ -160,4 +148,5 @@ def test_probe_scores_each_distinct_edge_among_the_ten_connectives(tiny, tmp_pat
         write_rows(tmp_path / "w.jsonl", walks),
         "--json",
     )
-    assert json.loads(capsys.readouterr().out) == {"n": 4, "accuracy": 25, "majority": 25}
+    result = json.loads(capsys.readouterr().out)
+    assert (result["n"], result["accuracy"]) == (4, 25)

@@ -65,6 +65,12 @@ def test_empty_nodes_give_no_samples(tmp_path):
     }
 
 
+def test_graphs_take_the_split_of_a_question_file(tmp_path):
+    graphs = write_rows(tmp_path / "g.jsonl", [GRAPH | {"para_id": i, "paragraph": f"p{i}"} for i in "123"])
+    questions = write_rows(tmp_path / "q.jsonl", [{"metadata": {"para_id": "1"}}, {"metadata_para_id": 3}])
+    assert {sample.passage for sample in wiqa.read_graphs(graphs, questions)} == {"p1", "p3"}
+
+
 def test_reversing_swaps_the_ends():
     assert Influence("p", "a", "hurts", 2, "b").reversed() == Influence("p", "b", "hurt-by", 2, "a")
 
@@ -116,7 +122,7 @@ def test_questions_in_both_layouts(tmp_path):
 
 def test_only_the_target_and_its_end_are_scored(tiny):
     tokenizer = Checkpoint(tiny["gpt2"]).tokenizer
-    example = eigen.encode(SAMPLE, Random(0), tokenizer)
+    [example] = eigen.encode(SAMPLE, Random(0), tokenizer)
     prompt = "The sun warms the sea. what does more heat is hurt by at 2-hop?"
     assert example.tokens == tokenizer.encode(prompt + " more clouds")
     indices, labels = zip(*example.targets["lm"], strict=True)
@@ -127,7 +133,7 @@ def test_only_the_target_and_its_end_are_scored(tiny):
 
 def test_a_long_passage_is_cut_and_the_question_and_target_are_kept(tiny):
     tokenizer = Checkpoint(tiny["gpt2"]).tokenizer
-    example = eigen.encode(replace(SAMPLE, passage="the sea " * 200), Random(0), tokenizer)
+    [example] = eigen.encode(replace(SAMPLE, passage="the sea " * 200), Random(0), tokenizer)
     assert example.cut and len(example.tokens) == tokenizer.max_length
     assert tokenizer.decode(example.tokens).endswith(eigen.question(SAMPLE) + " more clouds")
 

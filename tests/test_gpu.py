@@ -6,16 +6,20 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import generate
 import train
-from minicoco import devices, trainer
+from minicoco import compiling, devices, trainer
 from minicoco.checkpoint import Checkpoint
 from minicoco.packing import pack
-from minicoco.sampling import Decoding, complete
+from minicoco.sampling import complete
+from minicoco.settings import Decoding
+from tests import made_up
+from tests.builders import build_model, read_rows
 from tests.oracles import loss_and_gradients, random_examples, scorer_for
-from tests.processes import log_of, torchrun
+from tests.processes import call, log_of, scores, torchrun
 
 pytestmark = pytest.mark.gpu
-RUN = "--max-steps 30 --batch-size 32 --eval-every 15"
+RUN = "--max-steps 30 --batch-size 32 --eval-every 15 --compile graphs"
 
 
 def losses(out):
@@ -31,6 +35,21 @@ def test_packed_on_the_gpu_equals_plain_on_the_cpu(tiny, family):
     assert_close(
         loss_and_gradients(scorer.to(device), [batch]), plain, atol=1e-3, rtol=1e-3, check_device=False
     )
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+def test_amp_gradients_with_cudnn_attention_follow_fp32(tmp_path, family):
+    device = devices.choose()
+    scorer = scorer_for(build_model(tmp_path, family, hidden=256, heads=4)).to(device)
+    examples = random_examples(Random(0), 60, 300, scorer.losses)
+    batch = devices.move(pack(examples, scorer.losses, family == "gpt2", fixed=True), device)
+
+    def gradient(*_):
+        return torch.cat([x.flatten() for x in loss_and_gradients(scorer, [batch])[1].values()])
+
+    exact = gradient()
+    with devices.autocast(device):
+        assert (compiling.with_cudnn(gradient)([], None) - exact).norm() < 0.03 * exact.norm()
 
 
 @pytest.mark.parametrize(("task", "precision"), [("cocolm", "bf16"), ("eigen", "bf16"), ("eigen", "fp16")])
@@ -72,3 +91,26 @@ def test_generation_matches_the_cpu(tiny, method):
     if method == "greedy":
         rounded = complete(model, source.tokenizer, prompts, Decoding(method, 6))
         assert sum(a == b for a, b in zip(rounded, expected, strict=True)) >= 30
+
+
+@pytest.mark.parametrize("task", ["copa", "matres"])
+def test_a_downstream_task_learns(tiny, tmp_path, capsys, task):
+    data, out = getattr(made_up, task)(tmp_path, 200), tmp_path / "out"
+    call(
+        train.main, task, "--model", tiny["bert"], "--train", data, "--out", out, "--max-steps 100 --lr 5e-3"
+    )
+    assert scores(capsys, task, "--model", out, "--data", data)["accuracy"] > 90
+
+
+def test_the_lstm_trains_saves_and_generates(command, data, tmp_path):
+    train.main(command("eigen", tmp_path, "--model lstm --max-steps 30"))
+    call(
+        generate.main,
+        "--model",
+        tmp_path,
+        "--input",
+        data["eigen"] / "dev.jsonl",
+        "--out",
+        tmp_path / "p.jsonl",
+    )
+    assert losses(tmp_path)[-1] < losses(tmp_path)[0] - 1 and len(read_rows(tmp_path / "p.jsonl")) == 101

@@ -8,7 +8,8 @@ from minicoco import metrics
 
 
 def score(pairs):
-    return metrics.scores(metrics.counts(prediction=p, reference=r) for p, r in pairs)
+    rows = [metrics.counts(prediction=p, reference=r) for p, r in pairs]
+    return metrics.scores([sum(column) for column in zip(*rows, strict=True)])
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -35,7 +36,7 @@ def test_bleu_and_rouge_equal_pycocoevalcap(seed):
 
 def test_case_spaces_and_a_final_stop_do_not_count():
     scores = score([(" MORE  rain falls\ntoday. ", "more rain falls Today")])
-    assert scores == pytest.approx(dict.fromkeys(scores, 100) | {"n": 1})
+    assert scores == pytest.approx(dict.fromkeys(scores, 100))
 
 
 @pytest.mark.parametrize(

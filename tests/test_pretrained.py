@@ -7,7 +7,8 @@ from torch.testing import assert_close
 from minicoco import cocolm
 from minicoco.checkpoint import Checkpoint
 from minicoco.packing import Example
-from minicoco.sampling import Decoding, complete
+from minicoco.sampling import complete
+from minicoco.settings import Decoding
 from minicoco.walker import Walk
 from tests.oracles import our_probabilities, reference_model, their_greedy, their_probabilities
 

@@ -7,7 +7,8 @@ import torch
 
 from minicoco.checkpoint import Checkpoint
 from minicoco.errors import InputError
-from minicoco.sampling import Decoding, complete, consensus, nucleus
+from minicoco.sampling import complete, consensus, nucleus
+from minicoco.settings import Decoding
 from tests.oracles import random_examples, reference_model, their_greedy
 
 

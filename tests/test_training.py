@@ -17,6 +17,7 @@ from minicoco import cocolm, eigen, run_folder, trainer
 from minicoco.checkpoint import Checkpoint
 from minicoco.devices import World
 from minicoco.errors import InputError
+from minicoco.evaluation import Outcome
 from minicoco.settings import Settings
 from minicoco.steps import Steps
 from minicoco.task import Scorer
@@ -129,11 +130,11 @@ def test_a_finished_run_is_left_alone_and_another_is_refused(command, data, tiny
 def test_the_best_model_on_dev_is_the_one_exported(command, tmp_path, monkeypatch):
     losses, seen = iter([3.0, 1.0, 2.0, 1.5]), []
 
-    def evaluate(scorer, *_):
+    def predict(scorer, *_):
         seen.append(scorer.model.norm.bias.detach().clone())
-        return {"dev_loss": next(losses)}
+        return Outcome([], {"lm": next(losses)}, {}, 0)
 
-    monkeypatch.setattr(trainer, "evaluate", evaluate)
+    monkeypatch.setattr(trainer, "predict", predict)
     train.main(command("eigen", tmp_path, "--eval-every 1 --save-every 1"))
     assert [torch.equal(weights(tmp_path)["transformer.ln_f.bias"], x) for x in seen] == [
         False,
@@ -159,7 +160,7 @@ def test_examples_and_masks_do_not_depend_on_the_ranks(tiny, data):
     task, walks = cocolm.task(Checkpoint(tiny["bert"]).tokenizer), read_walks(data["cocolm"] / "dev.jsonl")
 
     def examples(step, rank=0, size=1, seed=0):
-        return Steps(task, walks, Settings(8, 0, seed=seed), World(CPU, rank, size), False, False).examples(
+        return Steps(task, walks, Settings(8, 0, seed=seed), World(CPU, rank, size), False, False).encoded(
             step
         )
 
@@ -171,7 +172,7 @@ def test_each_epoch_has_every_sample_once_and_a_step_has_few_passages(tiny, data
     samples = read_influences(data["eigen"] / "train.jsonl")[:-3]
     task = replace(eigen.task(Checkpoint(tiny["gpt2"]).tokenizer), encode=lambda sample, _: sample)
     steps = Steps(task, samples, Settings(32, 0), World(CPU), True, False)
-    batches = [steps.examples(step) for step in range(2 * len(samples) // 32 + 1)]
+    batches = [steps.encoded(step) for step in range(2 * len(samples) // 32 + 1)]
     stream = [sample for batch in batches for sample in batch]
     first, second = stream[: len(samples)], stream[len(samples) : 2 * len(samples)]
     assert Counter(first) == Counter(second) == Counter(samples) and first != second

@@ -71,7 +71,7 @@ def plan(task, items, size, steps, grouped):
     """The item numbers of each step. A short grouped run takes evenly spread batches of the pool."""
     pool = Random(0).choices(range(len(items)), k=POOL * size)
     if grouped:
-        pool.sort(key=lambda i: len(task.encode(items[i], Random(i)).tokens))
+        pool.sort(key=lambda i: len(task.encode(items[i], Random(i))[0].tokens))
     picks = [int((i + 0.5) * POOL / steps) for i in range(steps)]
     Random(0).shuffle(picks)
     return [pool[i * size : (i + 1) * size] for i in picks]
@@ -89,9 +89,9 @@ def train(source, task, items, settings, warmup, steps, grouped, compiled):
             b for n in (warmup, steps) for b in plan(task, items, settings.batch_size, n, grouped)
         ],
         collate_fn=lambda numbers: pad(
-            [task.encode(items[i], Random(i)) for i in numbers], 8 if compiled else 1
+            [task.encode(items[i], Random(i))[0] for i in numbers], 8 if compiled else 1
         ),
-        **({"num_workers": 4, "multiprocessing_context": "fork"} if gpu else {}),
+        **({"num_workers": 8, "multiprocessing_context": "fork"} if gpu else {}),
     )
     parameters = list(net.parameters())
     for step, batch in enumerate(loader, 1):

@@ -7,9 +7,12 @@ python -m tests.benchmarks.speed cocolm --encoder google-bert/bert-base-uncased 
 import argparse
 import multiprocessing
 import resource
+import subprocess
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -22,8 +25,7 @@ from data_prep.influences import read_influences
 from data_prep.walks import read_walks
 from minicoco import cocolm, devices, eigen
 from minicoco.checkpoint import Checkpoint
-from minicoco.sampling import Decoding
-from minicoco.settings import PAPERS
+from minicoco.settings import DEFAULTS, Decoding
 from minicoco.steps import Steps
 from minicoco.task import Scorer
 from tests.benchmarks import inputs, peer
@@ -35,16 +37,20 @@ TABLES = {"bert": dict(vocabulary=30522, positions=512), "gpt2": dict(vocabulary
 WHOLE_RUN = {"cocolm": 4_041_572 * 10, "eigen": 119_200 * 5}  # examples, in the papers
 
 
-def isolated(function, *arguments):
-    """The result of a call in a fresh process, and its peak memory in GB."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        return pool.submit(_with_peak, function, *arguments).result()
+def together(calls):
+    """Each call's result and peak memory in GB, from fresh processes that run side by side."""
+    with ProcessPoolExecutor(len(calls), multiprocessing.get_context("fork")) as pool:
+        return list(pool.map(_with_peak, calls))
 
 
-def _with_peak(function, *arguments):
-    result = function(*arguments)
+def isolated(*call):
+    return together([call])[0]
+
+
+def _with_peak(call):
+    result = call[0](*call[1:])
     if torch.cuda.is_available():
-        return result, torch.cuda.max_memory_allocated() / 1e9
+        return result, torch.cuda.max_memory_reserved() / 1e9
     return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
@@ -70,10 +76,10 @@ def open_task(name, model, data):
     return source, method.task(source.tokenizer), read(data)
 
 
-def our_training(name, model, data, warmup, steps):
+def our_training(name, model, data, warmup, steps, options=""):
     """Examples a second through train.py, by its own log, and the seconds that warming up took."""
     with TemporaryDirectory() as out:
-        options = f"--max-steps {warmup + steps} --log-every {10 if warmup >= 10 else 1}"
+        options += f" --max-steps {warmup + steps} --log-every {10 if warmup >= 10 else 1}"
         train.main([name, "--model", str(model), "--train", str(data), "--out", out, *options.split()])
         log = {row["step"]: row for row in read_rows(Path(out, "log.jsonl"))}
     first, last = log[warmup], log[warmup + steps]
@@ -81,8 +87,15 @@ def our_training(name, model, data, warmup, steps):
     return rate, first["seconds"] - first["examples"] / rate
 
 
-def their_training(name, model, data, *options):
-    return peer.train(*open_task(name, model, data), PAPERS[name], *options)
+def their_training(name, model, data, timed, *options):
+    """The peer draws its batches from the examples of minicoco's `timed` steps."""
+    source, task, items = open_task(name, model, data)
+    steps = Steps(
+        replace(task, encode=lambda item, _: item), items, DEFAULTS[name], devices.World(None), False, False
+    )
+    return peer.train(
+        source, task, [item for step in timed for item in steps.encoded(step)], DEFAULTS[name], *options
+    )
 
 
 def costs(name, model, data, activations):
@@ -90,8 +103,8 @@ def costs(name, model, data, activations):
     counted once and the vocabulary only at targets. Then the GB of activations that each side keeps
     for the backward pass of its widest batch in 10, with no compilation."""
     source, task, items = open_task(name, model, data)
-    config, device, size = source.config, devices.choose(), PAPERS[name].batch_size
-    steps = Steps(task, items, PAPERS[name], devices.World(device), config.causal, device.type == "cuda")
+    config, device, size = source.config, devices.choose(), DEFAULTS[name].batch_size
+    steps = Steps(task, items, DEFAULTS[name], devices.World(device), config.causal, device.type == "cuda")
     batches = [steps[i].batches[0] for i in range(50)]
     tokens = sum(batch.grid[3].ge(0).sum().item() for batch in batches)
     scored = sum(label.ge(0).sum().item() for batch in batches for label in list(batch.labels.values())[:1])
@@ -118,7 +131,7 @@ def costs(name, model, data, activations):
 
     ours = max(batches[:10], key=lambda batch: batch.grid.numel())
     padded = [
-        peer.pad([task.encode(items[i], Random(i)) for i in b])
+        peer.pad([task.encode(items[i], Random(i))[0] for i in b])
         for b in peer.plan(task, items, size, 10, False)
     ]
     return (
@@ -137,7 +150,7 @@ def generation(model, data, count, decoding, repeats, peer_setup):
     ours = None if peer_setup else source.load().to(devices.choose())
     theirs = peer_setup and peer.generator(source, decoding, *peer_setup)
     for _ in range(repeats):
-        answer = theirs or partial(eigen.answer, ours, Checkpoint(model).tokenizer, decoding=decoding)
+        answer = theirs or partial(eigen.answer, ours, Checkpoint(model), decoding=decoding)
         started = time.perf_counter()
         assert len(answer(queries)) == len(queries)
         best = max(best, len(queries) / (time.perf_counter() - started))
@@ -148,19 +161,30 @@ def report(setup, rate, memory, ours, extra=""):
     print(f"  {setup:38}{rate:9.1f}/s {ours / rate:6.2f}x {memory:6.1f} GB  {extra}", flush=True)
 
 
-def compare_training(name, model, data, gpu, matmul, peers):
-    (flop, *activations), _ = isolated(costs, name, model, data, peers)
-    warmup, steps = (300, 300) if gpu else (1, 8)
-    (ours, lost), memory = isolated(our_training, name, model, data, warmup, steps)
+def rehearse(trainings):
+    """Compile everything at once, so that the timed runs find it cached. The seconds that minicoco
+    took are an upper bound for a first run, since here it competes for the cores."""
+    ours = [(our_training, *work, 10, 10, "--compile graphs") for work in trainings.values()]
+    theirs = [
+        (their_training, *trainings[w], range(50), 3, 3, True, True) for w in trainings if w in WORKS[:2]
+    ]
+    return {work: result[1] for work, (result, _) in zip(trainings, together(ours + theirs), strict=False)}
+
+
+def compare_training(work, gpu, matmul, compiling, peers):
+    (flop, *activations), _ = isolated(costs, *work, peers)
+    warmup, steps = (400, 600) if gpu else (1, 8)
+    (ours, lost), memory = isolated(our_training, *work, warmup, steps)
     report("minicoco", ours, memory, ours, f"{ours * flop / matmul:.0%} of the matmul rate")
     if gpu:
-        minutes = (WHOLE_RUN[name] / ours + lost) / 60
-        print(f"  the paper's whole run: {minutes:.1f} min, with {lost:.0f} s of compiling")
+        start = f"{lost:.0f} s to start ({compiling:.0f} s uncached)"
+        print(f"  the paper's whole run: {WHOLE_RUN[work[0]] / ours / 60:.1f} min, and {start}")
     if not peers:
         return
     setups = {"dynamic padding": (False, False), "length-grouped": (True, False)}
+    length = range(warmup, warmup + steps), *((100, 100) if gpu else (1, 5))
     for setup, options in (setups | ({"length-grouped, compiled": (True, True)} if gpu else {})).items():
-        rate, memory = isolated(their_training, name, model, data, *((100, 100) if gpu else (1, 5)), *options)
+        rate, memory = isolated(their_training, *work, *length, *options)
         report(f"transformers, {setup}", rate, memory, ours, f"{rate * flop / matmul:.0%}")
     print("  activations: {:.2f} GB against {:.2f} GB with dynamic padding".format(*activations), flush=True)
 
@@ -175,6 +199,24 @@ def compare_generation(model, data, count, decoding, gpu):
             *measure(setup),
             ours,
         )
+
+
+def prepare(args, works, scratch):
+    """Each work's (task, model, data): as given, or else random weights and generated input."""
+    walks = args.walks or write_rows(scratch / "walks.jsonl", inputs.walks(20_000))
+    influences = args.influences or write_rows(scratch / "influences.jsonl", inputs.influences(20_000))
+    prepared, builds = {}, {}
+    for work in works:
+        task, size = work.removesuffix("-large"), "large" if work.endswith("-large") else "base"
+        family, data = ("bert", walks) if task == "cocolm" else ("gpt2", influences)
+        model = {"cocolm": args.encoder, "eigen": args.decoder, "generation": args.generator}.get(work)
+        if not model:
+            model = scratch / f"{family}-{size}"
+            builds[model] = (partial(build_model, **SIZES[size], **TABLES[family]), model, family)
+        prepared[work] = task, model, data
+    if builds:
+        together(list(builds.values()))
+    return prepared
 
 
 def main():
@@ -194,36 +236,30 @@ def main():
         parser.add_argument(f"--{name}", type=Path, help="a prepared file")
     parser.add_argument("--count", type=int, default=1748, help="queries to generate for")
     parser.add_argument("--decode", choices=["nucleus", "greedy"], default="nucleus")
+    parser.add_argument("--tests", action="store_true", help="run the GPU tests while compiling")
     args = parser.parse_args()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     (gpu, name, matmul), _ = isolated(machine)
+    if args.tests and not gpu:
+        sys.exit("no CUDA device")
     versions = f"torch {torch.__version__}, transformers {transformers.__version__}"
     print(f"{name}, {matmul / 1e9:,.0f} GFLOP/s; {versions}", flush=True)
+    tests = args.tests and subprocess.Popen([sys.executable, *"-m pytest -q tests/test_gpu.py".split()])
 
     with TemporaryDirectory() as scratch:
-
-        @cache
-        def random_model(family, size):
-            return isolated(
-                partial(build_model, **SIZES[size], **TABLES[family]), Path(scratch, family + size), family
-            )[0]
-
-        walks = args.walks or write_rows(Path(scratch, "walks.jsonl"), inputs.walks(20_000))
-        influences = args.influences or write_rows(
-            Path(scratch, "influences.jsonl"), inputs.influences(20_000)
-        )
-        for work in args.works or WORKS[: 5 if gpu else 3]:
+        works = prepare(args, args.works or WORKS[: 5 if gpu else 3], Path(scratch))
+        trainings = {work: given for work, given in works.items() if work != "generation"}
+        compiling = rehearse(trainings) if gpu and trainings else {}
+        failed = tests and tests.wait()
+        for work, (task, model, data) in works.items():
             print(f"{work}: examples a second, minicoco's ratio, peak memory", flush=True)
-            task, large = work.removesuffix("-large"), work.endswith("-large")
-            family, data = ("bert", walks) if task == "cocolm" else ("gpt2", influences)
-            given = {"cocolm": args.encoder, "eigen": args.decoder, "generation": args.generator}.get(work)
-            model = given or random_model(family, "large" if large else "base")
-            if task == "generation":  # random weights never write the end token, so stop them at 8
-                decoding = Decoding(args.decode) if given else Decoding(args.decode, 8)
+            if work in trainings:
+                compare_training((task, model, data), gpu, matmul, compiling.get(work), peers=work == task)
+            else:  # random weights never write the end token, so stop them at 8
+                decoding = Decoding(args.decode) if args.generator else Decoding(args.decode, 8)
                 compare_generation(model, args.queries or data, args.count, decoding, gpu)
-            else:
-                compare_training(task, model, data, gpu, matmul, peers=not large)
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,132 @@
+"""Fine-tuning an encoder on the downstream tasks: one way to encode an item, and a loss for each."""
+
+import math
+from functools import partial
+from random import Random
+
+import torch
+from torch import Tensor, nn
+
+from minicoco.checkpoint import Checkpoint
+from minicoco.cli import say
+from minicoco.devices import World, memory_advice
+from minicoco.errors import InputError
+from minicoco.evaluation import predict
+from minicoco.items import CLASSES, Item
+from minicoco.model import Transformer
+from minicoco.packing import Example
+from minicoco.task import Objective, Scored, Scorer, Task, cross_entropy
+from minicoco.tokenizer import Tokenizer, shorten
+
+ALPHA, BETA = 1.0, 0.9  # EIGEN §5.2
+
+
+def _sequence(texts: tuple[str, ...], tokenizer: Tokenizer) -> Example:
+    pieces = [tokenizer.encode(text) for text in texts]
+    cut = shorten(pieces, tokenizer.max_length - 2 - len(tokenizer.between) * (len(pieces) - 1))
+    tokens = [tokenizer.first]
+    for piece in pieces[:-1]:
+        tokens += piece + tokenizer.between
+    return Example([*tokens, *pieces[-1], tokenizer.end], second=len(tokens), cut=cut)
+
+
+def _marked(text: str, marks: tuple[int, ...], tokenizer: Tokenizer) -> tuple[Example, list[int]]:
+    """The text and the token of each mark. Too long a text keeps the tokens nearest to the marks."""
+    tokens, at = tokenizer.locate(text, marks)
+    kept = sorted(
+        sorted(range(len(tokens)), key=lambda i: min(abs(i - j) for j in at))[: tokenizer.max_length - 2]
+    )
+    example = Example(
+        [tokenizer.first, *(tokens[i] for i in kept), tokenizer.end], cut=len(kept) < len(tokens)
+    )
+    return example, [1 + kept.index(i) for i in at]
+
+
+def encode(item: Item, rng: Random, name: str, tokenizer: Tokenizer) -> list[Example]:
+    label = CLASSES[name].index(item.label) if item.label else 0
+    if item.marks:  # event pairs with the same context give the same tokens, which `pack` stores once
+        example, indices = _marked(item.sequences[0][0], item.marks, tokenizer)
+        examples = [example]
+    else:
+        examples, indices = [_sequence(texts, tokenizer) for texts in item.sequences], [0]
+    for example in examples:
+        example.targets[name] = [(i, label) for i in indices]
+    return examples
+
+
+def choice_loss(model: Transformer, x: Tensor, labels: Tensor, name: str) -> Scored:
+    """x is (N, 2, D). Each choice gets a score from its own [CLS], and the two compete."""
+    return cross_entropy(model.heads[name](model.pool(x))[..., 0], labels)
+
+
+def pair_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
+    """x is (N, 2, D): the two events, side by side."""
+    return cross_entropy(model.heads["matres"](x.flatten(1)), labels)
+
+
+def answer_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
+    return cross_entropy(model.heads["wiqa"](model.pool(x)), labels)
+
+
+def augmented_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
+    """EIGEN §5.2: L = α L_i + β L_a, with a head each. The same weights combine the predictions."""
+    pooled = model.pool(x)  # (N, 2, D): from the passage, and from the influences
+    loss_i, logits_i = cross_entropy(model.heads["wiqa"](pooled[:, 0]), labels)
+    loss_a, logits_a = cross_entropy(model.heads["wiqa_influences"](pooled[:, 1]), labels)
+    return ALPHA * loss_i + BETA * loss_a, ALPHA * logits_i + BETA * logits_a
+
+
+def _pair_head(hidden: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(2 * hidden, hidden), nn.Tanh(), nn.Linear(hidden, len(CLASSES["matres"])))
+
+
+def task(name: str, tokenizer: Tokenizer, augmented: bool = False) -> Task:
+    one, three = partial(nn.Linear, out_features=1), partial(nn.Linear, out_features=3)
+    if name == "matres":
+        objective = Objective(name, pair_loss, {name: _pair_head}, tokens=2)
+    elif name == "wiqa" and augmented:
+        objective = Objective(name, augmented_loss, {name: three, "wiqa_influences": three}, tokens=2)
+    elif name == "wiqa":
+        objective = Objective(name, answer_loss, {name: three})
+    else:
+        objective = Objective(name, partial(choice_loss, name=name), {name: one}, tokens=2)
+    return Task(
+        partial(encode, name=name, tokenizer=tokenizer),
+        [objective],
+        group=(lambda item: (item.sequences[0][0], "")) if name == "matres" else None,
+        keep_by=f"dev_{name}_accuracy",
+        notes={"task": name, "augmented": augmented},
+    )
+
+
+def classify(source: Checkpoint, name: str, items: list[Item], size: int, device: torch.device) -> list[int]:
+    """The class that a fine-tuned model gives each item."""
+    if source.notes.get("task") != name:
+        raise InputError(f"{source.name} is not fine-tuned for {name}; run train.py {name} first")
+    if source.notes["augmented"] != items[0].augmented:
+        trained, given = ("with", "lacks") if source.notes["augmented"] else ("without", "has")
+        raise InputError(
+            f"{source.name} was trained {trained} retrieved or generated text, which this data {given}"
+        )
+    work = task(name, source.tokenizer, items[0].augmented)
+    with memory_advice("--batch-size"):
+        outcome = predict(
+            Scorer(source.load(work.heads).to(device), work.objectives), work, items, size, World(device)
+        )
+    if outcome.cut:
+        say(f"{outcome.cut} sequences were cut to fit the model's {source.config.max_length} positions")
+    return [
+        prediction for _, (_, prediction) in sorted(zip(outcome.order, outcome.answers[name], strict=True))
+    ]
+
+
+def at_chance(name: str, log: list[dict[str, float]]) -> str | None:
+    """A warning, unless the best dev accuracy beats the commonest label in a one-sided 5% test."""
+    best = max((line for line in log if "dev_loss" in line), key=lambda line: line[f"dev_{name}_accuracy"])
+    accuracy, majority, n = (best[f"dev_{name}_{key}"] for key in ("accuracy", "majority", "targets"))
+    if accuracy > majority + 1.645 * math.sqrt(majority * (100 - majority) / n):
+        return None
+    return (
+        f"warning: this run ended at chance: {accuracy:.1f}% on {n} dev items is not clearly above the "
+        f"{majority:.1f}% of the commonest label. Try another --seed or --lr, and count no gain over it."
+    )

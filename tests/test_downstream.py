@@ -1,0 +1,248 @@
+from collections import Counter
+from pathlib import Path
+from random import Random
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import generate
+import train
+from data_prep import copa, matres, storycloze, wiqa
+from data_prep.__main__ import main as prepare
+from data_prep.tasks import read_items
+from minicoco import downstream, eigen
+from minicoco.checkpoint import Checkpoint
+from minicoco.errors import InputError
+from minicoco.items import CLASSES, Item, copa_item, debiased, split
+from minicoco.packing import pack
+from minicoco.retrieval import BM25
+from tests import made_up
+from tests.builders import read_rows, write_rows
+from tests.oracles import blank
+from tests.processes import assert_same_log, call, scores, torchrun
+
+REAL = Path(__file__).parents[2] / "shared/data"
+
+
+def fine_tune(task, model, data, out, options="--max-steps 2"):
+    call(train.main, task, "--model", model, "--train", data, "--out", out, options)
+    return out
+
+
+@pytest.mark.parametrize("task", CLASSES)
+def test_a_tiny_model_learns_a_made_up_set(tiny, tmp_path, capsys, task):
+    make = getattr(made_up, task)
+    out = fine_tune(task, tiny["bert"], make(tmp_path, 200), tmp_path / "out", "--max-steps 100 --lr 5e-3")
+    assert "at chance" not in capsys.readouterr().err
+    result = scores(capsys, task, "--model", out, "--data", make(tmp_path, 60, seed=1))
+    [baseline] = result["baselines"].values()
+    assert result["n"] == 60 and result["accuracy"] > 90 > 70 > baseline["accuracy"]
+    assert ("f1" in result) == (task == "matres")
+    assert ("hop 2" in result["groups"]) == ("type inpara_effect" in result["groups"]) == (task == "wiqa")
+    [saved] = out.glob("predictions-*.jsonl")
+    assert sum(row["prediction"] == row["label"] for row in read_rows(saved)) == round(
+        0.6 * result["accuracy"]
+    )
+
+
+def test_a_run_at_chance_says_so(tiny, tmp_path, capsys):
+    fine_tune(
+        "copa",
+        tiny["roberta"],
+        made_up.copa(tmp_path, 200),
+        tmp_path / "out",
+        "--max-steps 1 --lr 0 --seed 1",
+    )
+    assert "ended at chance" in capsys.readouterr().err
+
+
+def test_two_ranks_fine_tune_like_one_though_the_vocabulary_head_is_unused(tiny, tmp_path):
+    data, options = made_up.matres(tmp_path, 20), "--max-steps 3 --batch-size 5 --dropout 0 --log-every 1"
+    fine_tune("matres", tiny["bert"], data, tmp_path / "one", options)
+    torchrun(
+        2, ["matres", "--model", tiny["bert"], "--train", data, "--out", tmp_path / "two", *options.split()]
+    )
+    assert_same_log(tmp_path / "two", tmp_path / "one", rel=1e-4)
+
+
+def test_unlabelled_data_gives_predictions_and_no_score(tiny, tmp_path, capsys):
+    data = made_up.copa(tmp_path, 10)
+    out = fine_tune("copa", tiny["bert"], data, tmp_path / "out")
+    rows = [{key: value for key, value in row.items() if key != "label"} for row in read_rows(data)]
+    unlabelled = write_rows(tmp_path / "test.jsonl", rows)
+    result = scores(capsys, "copa", "--model", out, "--data", unlabelled)
+    assert result == {"n": 10, "predictions": str(out / "predictions-test.jsonl")}
+    assert [row["prediction"] in "12" for row in read_rows(out / "predictions-test.jsonl")] == [True] * 10
+    with pytest.raises(InputError, match="item 1: the label is missing"):
+        fine_tune("copa", tiny["bert"], unlabelled, tmp_path / "other")
+    with pytest.raises(InputError, match="not fine-tuned for copa"):
+        scores(capsys, "copa", "--model", tiny["bert"], "--data", data)
+
+
+def test_copa_reads_the_same_in_both_formats_and_shows_what_is_asked(tmp_path):
+    row = dict(premise="It fell.", choice1="A & b.", choice2="C.", question="cause", label=1)
+    item = '<item asks-for="cause" most-plausible-alternative="2">'
+    item += "<p>It fell.</p><a1>A &amp; b.</a1><a2>C.</a2></item>"
+    (tmp_path / "c.xml").write_text(f"<copa-corpus>{item}</copa-corpus>")
+    cause, effect = copa.read(write_rows(tmp_path / "c.jsonl", [row, row | {"question": "Effect"}]))
+    assert copa.read(tmp_path / "c.xml") == [cause] and cause.label == "2"
+    assert cause.sequences == (("It fell because", "A & b."), ("It fell because", "C."))
+    assert effect.sequences[0][0] == "It fell so"
+    with pytest.raises(InputError, match="line 1: unknown label 2"):
+        copa.read(write_rows(tmp_path / "c.jsonl", [row | {"label": 2}]))
+
+
+def test_zero_shot_copa_picks_the_choice_with_the_likelier_connective(tiny, tmp_path, capsys):
+    data, expected = made_up.copa(tmp_path, 8), []
+    for row in read_rows(data):
+        word = "because" if row["question"] == "cause" else "so"
+        filled = [blank(tiny["bert"], f"{row['premise'][:-1]} [MASK] {row[f'choice{i}']}") for i in (1, 2)]
+        first, second = (p[tokenizer.vocab[word]] for p, tokenizer in filled)
+        expected.append("1" if first > second else "2")
+    scores(
+        capsys, "copa", "--zero-shot", "--model", tiny["bert"], "--data", data, "--out", tmp_path / "p.jsonl"
+    )
+    assert [row["prediction"] for row in read_rows(tmp_path / "p.jsonl")] == expected
+
+
+def test_story_cloze_as_people_save_it(tmp_path):
+    data = made_up.storycloze(tmp_path, 5)
+    clean, text = storycloze.read(data), data.read_text()
+    data.write_text(
+        "\ufeffMy stories\n" + text.replace("AnswerRightEnding", "Label").replace(",", ";") + ";;;\n"
+    )
+    assert storycloze.read(data) == clean
+    data.write_text(text.partition("\n")[2])
+    with pytest.raises(InputError, match="found no header"):
+        storycloze.read(data)
+
+
+def test_debiasing_swaps_only_the_wrong_training_endings(tmp_path):
+    data = made_up.storycloze(tmp_path, 50)
+    stories = storycloze.read(data)
+    for old, new in zip(stories, debiased(stories, Random(0)), strict=True):
+        right = int(old.label) - 1
+        assert new.sequences[right] == old.sequences[right] and new.sequences[1 - right][0] == old.document
+        assert new.sequences[1 - right][1] in {
+            s.sequences[int(s.label) - 1][1] for s in stories if s is not old
+        }
+    args = train.parse(f"storycloze --model m --out o --train {data} --debiased".split())
+    items, dev = train.read_data(args, 0, tmp_path)
+    assert dev == stories[:10] and not any(made_up.BAD in item.show().split(".")[-2] for item in items)
+
+
+def test_the_default_split_keeps_documents_whole():
+    items = [Item((), "1", str(i // 2)) for i in range(2000)]
+    for name, expected in {"storycloze": items[:200], "copa": items[-200:], "matres": items[-42:]}.items():
+        rest, dev = split(name, items)
+        assert dev == expected and len(rest) + len(dev) == 2000
+    assert split("wiqa", items[:20])[1] == items[16:20]
+
+
+def test_matres_joins_through_instances_and_keeps_the_sentences_of_both_events(tmp_path):
+    body = (
+        'It was late. Mr. Lee of the U.S. Army <EVENT eid="e1">ran</EVENT> '
+        'and<EVENT eid="e2"> fell</EVENT>.\n\n'
+        '"Ow," he <EVENT eid="e3">said</EVENT> <TIMEX3>today</TIMEX3>. That is all.'
+    )
+    made_up.timeml(tmp_path / "deep/folder/nyt_sarkozy.tml", body, {2: 1, 1: 2, 7: 3})
+    rows = ["ran\t fell\t2\t1\tBEFORE", "said\tran\t7\t2\tafter", "ran\tx\t2\t0\tVAGUE"]
+    (tmp_path / "platinum.txt").write_text("".join(f"nyt_sarcozy\t{row}\n" for row in rows))
+    assert [(item.show(), item.label) for item in matres.read(tmp_path, "test")] == [
+        ("Mr. Lee of the U.S. Army <1>ran and <2>fell.", "before"),
+        ('Mr. Lee of the U.S. Army <2>ran and fell. "Ow," he <1>said today.', "after"),
+    ]
+    (tmp_path / "platinum.txt").write_text("nyt_sarcozy\tran\tfell\t1\t2\tBEFORE\n")
+    with pytest.raises(InputError, match="line 1: the TimeML has 'fell"):
+        matres.read(tmp_path, "test")
+    with pytest.raises(InputError, match="no dev file"):
+        read_items("matres", tmp_path, "dev")
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+@pytest.mark.parametrize("gap", [1, 300])
+def test_a_context_is_encoded_once_for_all_its_pairs_and_never_loses_its_events(tiny, family, gap):
+    tokenizer, text = Checkpoint(tiny[family]).tokenizer, "i run " + "the " * gap + "bus is late"
+    task, marks = downstream.task("matres", tokenizer), (2, text.index("late"))
+    pairs = [Item(((text,),), "before", "d", order) for order in (marks, marks[::-1])]
+    examples = [task.encode(item, Random(0))[0] for item in pairs]
+    batch = pack(examples, ["matres"], causal=False)
+    assert batch.grid[0].numel() == len(examples[0].tokens) <= tokenizer.max_length
+    assert tokenizer.decode(batch.grid[0].flatten()[batch.where].tolist()).split() == [
+        "run",
+        "late",
+        "late",
+        "run",
+    ]
+    assert examples[0].cut == (gap == 300)
+
+
+def test_bm25_prefers_rare_words_and_short_texts():
+    index = BM25(["i eat a big red apple", "i eat", "i sleep", "apple", "i run", "dog"])
+    assert index.top("apple") == ["apple", "i eat a big red apple"]
+    assert index.top("i dog", 2) == ["dog", "i eat"]
+    assert index.top("cat") == []
+
+
+def test_retrieved_events_follow_the_story_and_the_model_expects_them(tiny, tmp_path, capsys):
+    plain, retrieved = made_up.storycloze(tmp_path, 10), tmp_path / "retrieved.csv"
+    word = storycloze.read(plain)[0].document.split()[0]
+    (tmp_path / "graph.tsv").write_text("".join(f"{word} x{i}\tso\tunrelated\n" for i in range(7)))
+    call(prepare, "retrieve", "--graph", tmp_path / "graph.tsv", "--stories", plain, "--out", retrieved)
+    old, new = storycloze.read(plain)[0], storycloze.read(retrieved)[0]
+    assert new.sequences[0] == (
+        old.document,
+        " ".join(f"{word} x{i}." for i in range(5)),
+        old.sequences[0][1],
+    )
+    out = fine_tune("storycloze", tiny["bert"], retrieved, tmp_path / "out")
+    assert scores(capsys, "storycloze", "--model", out, "--data", retrieved)["n"] == 10
+    with pytest.raises(InputError, match="trained with retrieved or generated text"):
+        scores(capsys, "storycloze", "--model", out, "--data", plain)
+
+
+def test_wiqa_stores_four_influences_and_trains_two_heads(tiny, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(
+        eigen, "answer", lambda *given: [f"{q.source} {q.relation} {q.hop}" for q in given[2]]
+    )
+    plain, stored = made_up.wiqa(tmp_path, 10), tmp_path / "stored.jsonl"
+    call(generate.main, "--model", tiny["gpt2"], "--questions", plain, "--out", stored)
+    (_, cause, effect), second = wiqa.read(stored)[0].sequences
+    assert second == (
+        f"{cause} helps 1. {cause} hurts 1. {effect} helped-by 1. {effect} hurt-by 1.",
+        cause,
+        effect,
+    )
+
+    outs = [fine_tune("wiqa", tiny["bert"], data, tmp_path / data.stem) for data in (plain, stored)]
+    for out, data in zip(outs, (plain, stored), strict=True):
+        scores(capsys, "wiqa", "--model", out, "--data", data, "--out", out / "p.jsonl")
+    assert scores(capsys, "compare", *(out / "p.jsonl" for out in outs))["n"] == 10
+
+    source = Checkpoint(outs[1])
+    model = source.load(downstream.task("wiqa", source.tokenizer, augmented=True).heads)
+    x, labels = torch.randn(5, 2, 32), torch.tensor([0, 1, 2, 1, 0])
+    first, second = (head(model.pool(x[:, i])) for i, head in enumerate(model.heads.values()))
+    loss, logits = downstream.augmented_loss(model, x, labels)
+    assert torch.allclose(loss / 5, F.cross_entropy(first, labels) + 0.9 * F.cross_entropy(second, labels))
+    assert torch.allclose(logits, first + 0.9 * second, atol=1e-6)
+
+
+def test_a_long_item_keeps_its_choice(tiny):
+    tokenizer = Checkpoint(tiny["bert"]).tokenizer
+    item = copa_item("the bus " * 200, "cause", ["i run", "i am late"], "2")
+    examples = downstream.task("copa", tokenizer).encode(item, Random(0))
+    assert [tokenizer.decode(e.tokens[e.second :]) for e in examples] == ["i run [SEP]", "i am late [SEP]"]
+    assert all(e.cut and len(e.tokens) == tokenizer.max_length for e in examples)
+
+
+@pytest.mark.skipif(not REAL.exists(), reason="the official files are not at hand")
+def test_the_official_files():
+    assert copa.read(REAL / "copa/copa-dev.xml")[400:] == copa.read(REAL / "copa/val.jsonl")
+    assert len(copa.read(REAL / "copa/copa-test.xml")) == 500
+    assert len(storycloze.read(next(REAL.glob("storycloze/*test__*")))) == 1871
+    assert len(wiqa.read(REAL / "wiqa/test.jsonl")) == 3003
+    assert len(matres.read(REAL / "matres", "train")) == 12_736
+    labels = Counter(item.label for item in matres.read(REAL / "matres", "test"))
+    assert (labels.total(), round(100 * labels["before"] / labels.total(), 1)) == (837, 50.7)
