@@ -110,12 +110,13 @@ def probe(args: argparse.Namespace) -> reports.Report:
         best = probe_text(model, source.tokenizer, args.text, args.top)
         result = {"predictions": [{"token": token, "probability": p} for token, p in best]}
         return result, "\n".join(f"{p:6.1%}  {token}" for token, p in best)
-    chosen = connective_probabilities(
-        model, source.tokenizer, [(head, tail) for head, _, tail in edges]
-    ).argmax(-1)
+    # Only connectives that the data has compete, or a model would gain by learning which those are.
+    present = sorted({relation for _, relation, _ in edges})
+    probabilities = connective_probabilities(model, source.tokenizer, [(a, b) for a, _, b in edges])
+    chosen = probabilities[:, [list(CONNECTIVES).index(relation) for relation in present]].argmax(-1)
     items = [Item(((f"{a} [MASK] {b}",),), CONNECTIVES[r], " | ".join(sorted((a, b)))) for a, r, b in edges]
     with TemporaryDirectory() as scratch:
-        predictions = [list(CONNECTIVES.values())[i] for i in chosen.tolist()]
+        predictions = [CONNECTIVES[present[i]] for i in chosen.tolist()]
         return save_and_score("probe", items, predictions, args.out or Path(scratch, "probe.jsonl"))
 
 

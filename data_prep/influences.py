@@ -4,7 +4,7 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
-from data_prep.reading import Row, one_of, read_jsonl, text
+from data_prep.reading import Row, one_of, read_jsonl, text, whole
 from minicoco.cli import say
 from minicoco.errors import InputError
 from minicoco.files import write_jsonl
@@ -29,12 +29,7 @@ def _relation(name: str) -> str:
 def kind(row: Row) -> tuple[str, int | None]:
     """A row's relation and hop."""
     relation, hop = _relation(text(row["relation"], "relation")), row.get("hop")
-    if hop is None:
-        return relation, None
-    digits = str(hop).strip().removesuffix(".0")  # a table with nulls turns 1 into 1.0
-    if not (digits.isdecimal() and int(digits) > 0):
-        raise ValueError(f"hop must be null or a whole number from 1 up, not {hop!r}")
-    return relation, int(digits)
+    return relation, None if hop is None else whole(hop, "hop", 1)
 
 
 def query(row: Row, target: str = "") -> Influence:

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from data_prep.reading import Row, one_of, read_table, read_xml
+from data_prep.reading import Row, one_of, read_table, read_xml, whole
 from minicoco.cli import say
 from minicoco.errors import InputError
 from minicoco.items import CLASSES, Item
@@ -69,7 +69,7 @@ def read(path: Path, split: str) -> list[Item]:
             document_of(paths[key(row["document"])]),
             one_of(row["label"], CLASSES["matres"], "label"),
         )
-        instances = [f"ei{row[name]}" for name in ("eiid1", "eiid2")]
+        instances = [f"ei{whole(row[name], name)}" for name in ("eiid1", "eiid2")]
         if not set(instances) <= document.events.keys():
             return None
         marks = [document.events[instance] for instance in instances]

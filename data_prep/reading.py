@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree import ElementTree
 
+from minicoco.cli import say
 from minicoco.errors import InputError
 
 T = TypeVar("T")
@@ -93,10 +94,13 @@ def _layout(path: Path, top: list[str], columns: Columns, required: int) -> tupl
     needed = list(columns)[:required]
     for number, line in enumerate(top, 1):
         for separator in SEPARATORS:
-            names = [known.get(loose(cell), "") for cell in _split(line, separator)]
+            cells = [cell.strip() for cell in _split(line, separator)]
+            names = [known.get(loose(cell), "") for cell in cells]
             if set(needed) <= set(names):
                 if twice := [name for name in columns if names.count(name) > 1]:
                     raise InputError(f"{path}, line {number}: two columns mean {twice[0]}")
+                if ignored := [cell for cell in cells if cell and loose(cell) not in known]:
+                    say(f"{path}: these columns are not used: {', '.join(ignored)}")
                 return separator, names, number
     if not any(line.strip() for line in top):
         return SEPARATORS[0], list(columns), 0
@@ -151,6 +155,17 @@ def one_of(value: Any, choices: Collection[str], name: str) -> str:
         if spelling == choice or (loose(spelling) == loose(choice) and not choice.isdecimal()):
             return choice
     raise ValueError(f"unknown {name} {value!r}; the accepted names are {', '.join(choices)}")
+
+
+def whole(value: Any, name: str, least: int = 0) -> int:
+    """A spreadsheet, or a column with nulls, may turn 1 into 1.0."""
+    try:
+        number = float(str(value))
+    except ValueError:
+        number = math.nan
+    if not (number >= least and number.is_integer()):
+        raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")
+    return int(number)
 
 
 def weight(cell: str) -> float:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from data_prep.reading import Row, one_of, read_jsonl, text
+from data_prep.reading import Row, one_of, read_jsonl, text, whole
 from minicoco.cli import say
 from minicoco.influences import Influence, from_graph
 from minicoco.items import CLASSES, Item, wiqa_item
@@ -67,11 +67,8 @@ def question(row: Row) -> Item:
     label = row.get("question_answer_label") or row.get("answer_label")
     label = one_of(label, CLASSES["wiqa"], "answer_label") if label else None
 
-    tags, nodes = {}, row.get("metadata_path_len")
-    if nodes is not None and not str(nodes).isdecimal():
-        raise ValueError(f"path_len must be null or a whole number, not {nodes!r}")
-    if int(nodes or 0) > 1:
-        tags["hop"] = str(int(nodes or 0) - 1)
+    nodes = whole(row.get("metadata_path_len") or 0, "path_len")
+    tags = {"hop": str(nodes - 1)} if nodes > 1 else {}
     if row.get("metadata_question_type"):
         tags["type"] = text(row["metadata_question_type"], "question_type").lower()
     influences = _texts(row["influences"], "an influence") if "influences" in row else None

@@ -5,6 +5,8 @@ import math
 import os
 import sys
 from collections.abc import Callable
+from io import TextIOWrapper
+from typing import cast
 
 from minicoco.errors import InputError
 
@@ -42,6 +44,7 @@ def say(message: str) -> None:
 
 
 def run(main: Callable[[], None]) -> None:
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for any terminal
     try:
         main()
     except InputError as error:

@@ -33,7 +33,7 @@ def write_json(path: Path, value: Any) -> None:
 
 def write_jsonl(path: Path, records: Iterable[dict[str, Any]]) -> None:
     encode = json.JSONEncoder(ensure_ascii=False).encode
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace") as file:
         file.writelines(encode(record) + "\n" for record in records)
 
 

@@ -135,10 +135,10 @@ def test_probe_fills_the_mask_as_transformers_does(tiny, capsys, family):
         call(evaluation.main, "probe", "--model", tiny[family], "--text", "no blank")
 
 
-def test_probe_scores_each_distinct_edge_among_the_ten_connectives(tiny, tmp_path, capsys):
+def test_probe_scores_each_distinct_edge_among_the_connectives_of_the_data(tiny, tmp_path, capsys):
     probabilities, tokenizer = blank(tiny["bert"], "i run [MASK] i am late")
     ranked = sorted(CONNECTIVES, key=lambda name: probabilities[tokenizer.vocab[CONNECTIVES[name]]])
-    walks = [{"events": ["i run", "i am late"], "relations": [name]} for name in ranked[-4:] + ranked[-1:]]
+    walks = [{"events": ["i run", "i am late"], "relations": [name]} for name in ranked[:4] + ranked[3:4]]
     call(
         evaluation.main,
         "probe",

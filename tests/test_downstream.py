@@ -156,6 +156,9 @@ def test_matres_joins_through_instances_and_keeps_the_sentences_of_both_events(t
     (tmp_path / "platinum.txt").write_text("nyt_sarcozy\tran\tfell\t1\t2\tBEFORE\n")
     with pytest.raises(InputError, match="line 1: the TimeML has 'fell"):
         matres.read(tmp_path, "test")
+    (tmp_path / "platinum.txt").write_text("nyt_sarcozy\tran\tfell\t2.0\tn/a\tBEFORE\n")
+    with pytest.raises(InputError, match="line 1: eiid2 must be a whole number"):
+        matres.read(tmp_path, "test")
     with pytest.raises(InputError, match="no dev file"):
         read_items("matres", tmp_path, "dev")
 
