@@ -66,12 +66,8 @@ def _edge(row: Row) -> tuple[str, str, str | None, float]:
     name, tail = row["relation"], text(row["tail"], "tail", empty=True)
     ours, head, value = relation(name), text(row["head"], "head"), weight(row.get("weight") or "1")
     if atomic := ATOMIC_NAMES.get(loose(name)):
-        return (
-            head,
-            ours,
-            None if tail.lower().rstrip(".") in ("", "none") else _atomic_event(atomic, tail),
-            value,
-        )
+        absent = tail.lower().rstrip(".") in ("", "none")
+        return head, ours, None if absent else _atomic_event(atomic, tail), value
     return head, ours, text(tail, "tail"), value
 
 
@@ -92,8 +88,6 @@ def read_graph(paths: Sequence[Path]) -> Graph:
             else:
                 outcomes["kept"] += 1
                 graph.add(head, name, tail, value)
-        say(
-            f"{path}: of {outcomes.total():,} edges, "
-            + ", ".join(f"{n:,} {why}" for why, n in outcomes.most_common())
-        )
+        summary = ", ".join(f"{n:,} {why}" for why, n in outcomes.most_common())
+        say(f"{path}: of {outcomes.total():,} edges, {summary}")
     return graph

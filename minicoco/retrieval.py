@@ -7,10 +7,15 @@ from collections import Counter, defaultdict
 import numpy as np
 
 K1, B = 1.2, 0.75
+# A graph's events seldom hold these, so by rarity alone they would decide every search.
+STOP_WORDS = set(
+    "a an the and or but to of in on at by for with as is are was were be been had has have do did it "
+    "this that he she they we his her their him them not s t".split()
+)
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.lower())
+    return [word for word in re.findall(r"\w+", text.lower()) if word not in STOP_WORDS]
 
 
 class BM25:

@@ -83,8 +83,11 @@ def train(
     device, gpu, first_rank = world.device, world.device.type == "cuda", world.rank == 0
     names = [objective.name for objective in task.objectives]
     steps = settings.max_steps or math.ceil(settings.epochs * len(items) / settings.batch_size)
-    eval_every = settings.eval_every or max(25, len(items) // settings.batch_size)
-    save_every = settings.save_every or (10_000 if gpu else 200)
+    periods = (
+        settings.log_every,
+        settings.eval_every or max(25, len(items) // settings.batch_size),
+        settings.save_every or (10_000 if gpu else 200),
+    )
     mode = compile_mode(settings, source.config, steps, world)
     dev_batch = settings.micro_batch_size or math.ceil(settings.batch_size / world.size)
 
@@ -108,14 +111,12 @@ def train(
     if mode != "off":
         compile_parts(scorer)
         update = graphed(with_cudnn(update)) if mode == "graphs" else with_cudnn(update)
-    stream = Steps(task, items, settings, world, model.config.causal, mode != "off").stream(
-        range(progress.step, steps)
-    )
+    batcher = Steps(task, items, settings, world, model.config.causal, fixed=mode != "off")
 
     bar = tqdm(initial=progress.step, total=steps, unit="step", disable=None if first_rank else True)
     started = time.perf_counter() - progress.seconds
     with bar, _signals() as signals:
-        for data in stream:
+        for data in batcher.stream(range(progress.step, steps)):
             # The ranks add up their targets, and agree on whether a signal came.
             *counts, cut, stop = world.sum(torch.tensor([*data.counts, data.cut, len(signals)])).tolist()
             rate = learning_rate(progress.step, steps, settings)
@@ -128,18 +129,14 @@ def train(
             progress.cut += cut
             bar.update()
 
-            logs, evaluates, saves = (
-                step % n == 0 or step == steps for n in (settings.log_every, eval_every, save_every)
-            )
+            logs, evaluates, saves = (step % n == 0 or step == steps for n in periods)
             if not (logs or evaluates or saves or stop):
                 continue  # nothing above waits for the GPU
             *losses, norm = world.sum(result).tolist()
             # A bad update leaves every later norm bad too, so none reaches a checkpoint. With fp16
             # an infinite norm is routine, and the scaler skips that update.
             if not math.isfinite(sum(losses) + (0 if scaler.is_enabled() else norm)):
-                raise InputError(
-                    f"the loss is not finite at step {step}, which was not saved; try a lower --lr"
-                )
+                raise InputError(f"the loss at step {step} is not finite; try a lower --lr")
             progress.seconds = time.perf_counter() - started
             if logs and first_rank:
                 record = {"step": step, "loss": sum(losses)}
