@@ -32,7 +32,7 @@ demo: $(RUNTIME)
 		$(PYTHON) eval.py generations $(DEMO)/$$stage.jsonl --brief || exit; \
 	done
 	@printf '\n== An influence graph, drawn in %s\n' $(DEMO)/graph.png
-	@$(PYTHON) generate.py --model $(DEMO)/eigen --passage "$(PASSAGE)" --event "more sunlight" --decode consensus --plot $(DEMO)/graph.png
+	@$(PYTHON) generate.py --model $(DEMO)/eigen --passage "$(PASSAGE)" --event "more sunlight" --plot $(DEMO)/graph.png
 
 test: $(DEV)
 	$(PYTHON) -m ruff check .

@@ -37,20 +37,24 @@ def plot_losses(log: list[dict[str, float]], objectives: list[str], path: Path) 
 
 
 def plot_graph(event: str, edges: list[Influence], path: Path) -> None:
-    """Causes lie left of the event and effects right of it. Arrows point from cause to effect."""
-    depth = {event: 0}
+    """Causes lie left of the event and effects right of it, a column for each hop. A text that
+    recurs in another column gets another box, so that arrows only ever join neighbouring columns."""
+    columns, arrows = defaultdict(list, {0: [event]}), []
     for edge in edges:
-        depth.setdefault(edge.target, depth[edge.source] + (1 if edge.relation in REVERSE else -1))
-    columns = defaultdict(list)
-    for node, x in depth.items():
-        columns[x].append(node)
-    labels = {node: textwrap.fill(node, 20, max_lines=6, placeholder=" …") for node in depth}
+        hop, side = edge.hop or 1, 1 if edge.relation in REVERSE else -1
+        if edge.target not in columns[side * hop]:
+            columns[side * hop].append(edge.target)
+        left, right = sorted([(side * (hop - 1), edge.source), (side * hop, edge.target)])
+        arrows.append((left, (edge if side > 0 else edge.reversed()).relation, right))
+    labels = {
+        text: textwrap.fill(text, 20, max_lines=6, placeholder=" …") for x in columns for text in columns[x]
+    }
     row = 0.75 + 0.18 * max(label.count("\n") for label in labels.values())  # inches
     height = max(2, *map(len, columns.values()))
     place = {
-        node: (x, height * (1 - (i + 0.5) / len(nodes)))
-        for x, nodes in columns.items()
-        for i, node in enumerate(nodes)
+        (x, text): (x, height * (1 - (i + 0.5) / len(texts)))
+        for x, texts in columns.items()
+        for i, text in enumerate(texts)
     }
 
     figure = Figure(figsize=(2.7 * len(columns), row * height + 0.5))
@@ -59,22 +63,10 @@ def plot_graph(event: str, edges: list[Influence], path: Path) -> None:
     axes.set_axis_off()
     boxes = {}
     for node, (x, y) in place.items():
-        box = {
-            "boxstyle": "round,pad=0.5",
-            "facecolor": "#ffe9a8" if node == event else "#f2f2f2",
-            "edgecolor": "#555",
-        }
-        boxes[node] = axes.text(
-            x, y, labels[node], ha="center", va="center", bbox=box, parse_math=False, zorder=3
-        )
-
-    arrows = {
-        (e.source, e.relation, e.target)
-        for e in (e if e.relation in REVERSE else e.reversed() for e in edges)
-    }
-    for cause, relation, effect in sorted(arrows):
-        # Bent, so that arrows between the same nodes stay apart, and those within a column go round.
-        bend = (0.08 if depth[effect] - depth[cause] == 1 else 0.3) * (1 if relation == "helps" else -1)
+        box = {"boxstyle": "round,pad=0.5", "facecolor": "#f2f2f2" if x else "#ffe9a8", "edgecolor": "#555"}
+        boxes[node] = axes.text(x, y, labels[node[1]], ha="center", va="center", bbox=box, parse_math=False)
+    for cause, relation, effect in arrows:
+        bend = 0.08 if relation == "helps" else -0.08  # keeps two arrows between the same boxes apart
         arrow = FancyArrowPatch(
             place[cause],
             place[effect],
