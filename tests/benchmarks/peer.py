@@ -82,6 +82,7 @@ def train(source, task, items, settings, warmup, steps, grouped, compiled):
     device = devices.choose()
     gpu, net = device.type == "cuda", network(source).to(device)
     optimizer = make_optimizer(net, settings, device)
+    torch.backends.cuda.enable_cudnn_sdp(compiled)  # as for minicoco: only where shapes are few
     forward = torch.compile(net, mode="reduce-overhead", dynamic=True) if compiled else net
     loader = DataLoader(
         range(len(items)),
