@@ -22,7 +22,7 @@ demo: $(RUNTIME)
 		--out $(DEMO)/eigen --epochs 1.5 --lr 1e-4 --group-size 8 --eval-every 1000
 	$(PYTHON) generate.py --model $(DECODER) --input $(DEMO)/influences/dev.jsonl --out $(DEMO)/before.jsonl --decode greedy --max-new-tokens 12
 	$(PYTHON) generate.py --model $(DEMO)/eigen --input $(DEMO)/influences/dev.jsonl --out $(DEMO)/after.jsonl --decode greedy --max-new-tokens 12
-	@for model in $(ENCODER) $(DEMO)/cocolm; do \
+	@export HF_HUB_DISABLE_PROGRESS_BARS=1; for model in $(ENCODER) $(DEMO)/cocolm; do \
 		printf '\n== CoCoLM, %s: %s\n' $$model "$(BLANK)" && \
 		$(PYTHON) eval.py probe --model $$model --text "$(BLANK)" && \
 		$(PYTHON) eval.py probe --model $$model --data $(DEMO)/walks/dev.jsonl || exit; \

@@ -71,6 +71,14 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     return args
 
 
+def influence_row(row: Row) -> tuple[Row, list[Influence]]:
+    return row, [query(row)]
+
+
+def question_row(row: Row) -> tuple[Row, list[Influence]]:
+    return row, wiqa_queries(wiqa.question(row))
+
+
 def print_graph(event: str, edges: list[Influence], hop: int = 1) -> None:
     for edge in edges:
         if edge.source == event and edge.hop == hop:
@@ -82,11 +90,7 @@ def print_graph(event: str, edges: list[Influence], hop: int = 1) -> None:
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
     if path := args.input or args.questions:
-        rows = list(
-            read_jsonl(
-                path, lambda row: (row, [query(row)] if args.input else wiqa_queries(wiqa.question(row)))
-            )
-        )
+        rows = list(read_jsonl(path, influence_row if args.input else question_row))
         refuse_overwrite(args.out, path)
 
     from minicoco import devices, eigen  # here, so that --help and bad input answer at once
@@ -124,10 +128,8 @@ def main(argv: list[str] | None = None) -> None:
 
             plot_graph(event, edges, args.plot)
     else:
-        print(
-            args.prompt
-            + complete(model, tokenizer, [tokenizer.encode(args.prompt) or [tokenizer.first]], decoding)[0]
-        )
+        tokens = tokenizer.encode(args.prompt) or [tokenizer.first]
+        print(args.prompt + complete(model, tokenizer, [tokens], decoding)[0])
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ Only the target and its end token are scored.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -80,10 +81,9 @@ def task(tokenizer: Tokenizer, without: Sequence[str] = ()) -> Task:
 def answer(model: Transformer, source: Checkpoint, queries: list[Influence], decoding: Decoding) -> list[str]:
     """Generate each query's target, from prompts of the form that `source` was trained on."""
     tokenizer, without = source.tokenizer, source.notes.get("without", ())
-    if decoding.max_new_tokens > tokenizer.max_length // 2:
-        raise InputError(
-            f"--max-new-tokens may take half of the model's {tokenizer.max_length} positions at most"
-        )
+    if decoding.max_new_tokens > (half := tokenizer.max_length // 2):
+        say(f"targets stop at {half} tokens, which leaves half of the model's positions to the prompt")
+        decoding = replace(decoding, max_new_tokens=half)
     prompts = [prompt(visible(query, without), tokenizer, [0] * decoding.max_new_tokens) for query in queries]
     if cut := sum(example.cut for example in prompts):
         say(f"{cut} of {len(prompts)} prompts were cut to fit the model's {tokenizer.max_length} positions")

@@ -131,7 +131,7 @@ def _fill_rows(sizes: list[int], fixed: bool) -> tuple[int, int, list[int]]:
     least = max([*sizes, 128 if fixed else 32])
     widths = {int(least * 1.08**stretch) for stretch in range(12)}
     widths = {_round_up(width, 3, least=64) for width in widths} if fixed else widths
-    # Each slot pays for the matrix products, and for attention in proportion to the width.
+    # Each slot pays for the matrix products, and for attention, which equals them at a width of about 1500.
     return min(map(deal, sorted(widths)), key=lambda grid: grid[0] * grid[1] * (1500 + grid[1]))
 
 

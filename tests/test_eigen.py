@@ -11,6 +11,7 @@ from minicoco import eigen
 from minicoco.checkpoint import Checkpoint
 from minicoco.errors import InputError
 from minicoco.influences import Influence
+from minicoco.settings import Decoding
 from tests.builders import write_rows
 
 GRAPH = {
@@ -136,6 +137,12 @@ def test_a_long_passage_is_cut_and_the_question_and_target_are_kept(tiny):
     [example] = eigen.encode(replace(SAMPLE, passage="the sea " * 200), Random(0), tokenizer)
     assert example.cut and len(example.tokens) == tokenizer.max_length
     assert tokenizer.decode(example.tokens).endswith(eigen.question(SAMPLE) + " more clouds")
+
+
+def test_a_target_leaves_half_of_the_positions_to_the_prompt(tiny, capsys):
+    source = Checkpoint(tiny["gpt2"])
+    asked, half = (eigen.answer(source.load(), source, [SAMPLE], Decoding("greedy", n)) for n in (999, 64))
+    assert asked == half and capsys.readouterr().err.count("targets stop at 64 tokens") == 1
 
 
 def test_a_graph_grows_effects_forwards_and_causes_backwards():
