@@ -31,7 +31,7 @@ demo: $(RUNTIME)
 		printf '\n== EIGEN on held-out processes, %s training\n' $$stage && \
 		$(PYTHON) eval.py generations $(DEMO)/$$stage.jsonl --brief || exit; \
 	done
-	@printf '\n== An influence graph, drawn in %s\n' $(DEMO)/graph.png
+	@printf '\n== An influence graph, drawn in %s. A run this short learns topics, but not yet signs.\n' $(DEMO)/graph.png
 	@$(PYTHON) generate.py --model $(DEMO)/eigen --passage "$(PASSAGE)" --event "more sunlight" --plot $(DEMO)/graph.png
 
 test: $(DEV)

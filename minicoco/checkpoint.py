@@ -201,7 +201,10 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
     try:
         with atomic(path) as scratch:
+            scratch.touch()
+            mode = scratch.stat().st_mode  # safetensors would leave the file to its owner alone
             save_file(tensors, scratch, metadata)
+            scratch.chmod(mode)
     except SafetensorError as error:
         raise InputError(f"cannot write {path}: {error}") from None
 

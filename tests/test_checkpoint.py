@@ -51,6 +51,7 @@ def test_a_saved_folder_opens_whole_here_and_in_transformers(tiny, tmp_path, fam
         parameter.data += 0.05 * torch.randn_like(parameter)
     source.save(model, tmp_path, {"task": "test"})
 
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
     again = Checkpoint(tmp_path)
     assert again.notes == {"format": 1, "task": "test"}
     assert_close(again.load(HEADS).state_dict(), model.state_dict(), atol=0, rtol=0)
