@@ -183,7 +183,9 @@ def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) ->
             sys.exit(130)
         if world.rank == 0:
             log = run_folder.read_log(args.out)
-            plots.plot_losses(log, [objective.name for objective in task.objectives], args.out / "loss.png")
+            plots.plot_losses(
+                log, [objective.name for objective in task.objectives], args.out / run_folder.PLOT
+            )
             say(f"the model is in {args.out}")
             if args.task in CLASSES and (warning := downstream.at_chance(args.task, log)):
                 say(warning)

@@ -17,7 +17,7 @@ from minicoco.checkpoint import FORMAT, read_tensors, write_tensors
 from minicoco.errors import InputError
 from minicoco.files import write_json
 
-LOG, RESUME, RUN = "log.jsonl", "resume.safetensors", "run.json"
+LOG, PLOT, RESUME, RUN = "log.jsonl", "loss.png", "resume.safetensors", "run.json"
 
 
 @dataclass
@@ -39,6 +39,8 @@ def check(out: Path, identity: dict[str, Any]) -> None:
             raise InputError(
                 f"{out} already holds a {taken[0]} that is not from this run; choose another --out"
             )
+    elif (out / PLOT).exists() and not (out / RESUME).exists():  # the plot is drawn last
+        raise InputError(f"{out} holds a finished run; choose another --out")
     elif (out / RESUME).exists() or (out / "model.safetensors").exists():
         try:
             old = json.loads((out / RUN).read_bytes())

@@ -125,6 +125,9 @@ def test_a_finished_run_is_left_alone_and_another_is_refused(command, data, tiny
     with pytest.raises(InputError, match="not from this run"):
         train.main(command("eigen", tiny["bert"]))
     assert contents() == before
+    (tmp_path / run_folder.RESUME).unlink()
+    with pytest.raises(InputError, match="finished run"):
+        train.main(command("eigen", tmp_path))
 
 
 def test_the_best_model_on_dev_is_the_one_exported(command, tmp_path, monkeypatch):
