@@ -21,7 +21,7 @@ from minicoco.evaluation import Outcome
 from minicoco.settings import Settings
 from minicoco.steps import Steps
 from minicoco.task import Scorer
-from tests.builders import read_rows
+from tests.builders import read_rows, write_rows
 from tests.processes import ROOT, assert_same_log, log_of, python, torchrun
 
 CPU = torch.device("cpu")
@@ -55,6 +55,19 @@ def test_a_tiny_model_learns_and_the_log_says_so(command, tmp_path, task, family
     assert dev[-1]["dev_loss"] < 0.8 * steps[0]["loss"]
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
     assert Checkpoint(tmp_path).notes["task"] == task
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_both_auxiliary_heads_learn_a_made_up_rule(command, tmp_path, family):
+    """The tail gives the relation away, and the candidate its own label."""
+    rows = [
+        {"events": ["i am late", tail], "relations": [relation], "positive": "the bus", "negative": "the dog"}
+        for tail, relation in (("i run", "Result"), ("i sleep", "Reason"))
+    ]
+    data, out = write_rows(tmp_path / "walks.jsonl", rows * 20), tmp_path / "out"
+    options = f"--train {data} --dev {data} --max-steps 150 --eval-every 150 --batch-size 16 --lr 3e-3"
+    train.main(command("cocolm", out, f"{options} --masking connectives --dropout 0", family))
+    assert log_of(out)[-1]["dev_relation_accuracy"] == log_of(out)[-1]["dev_cooccurrence_accuracy"] == 100
 
 
 @pytest.mark.parametrize("task", TASKS)
