@@ -11,9 +11,8 @@ import argparse
 import json
 from contextlib import nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from data_prep.predictions import label_record, read_answers
+from data_prep.predictions import label_answer, label_metric, label_record, read_answers
 from data_prep.tasks import read_items
 from minicoco import reports
 from minicoco.cli import Parser, number, run, say
@@ -33,10 +32,8 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         parser.add_argument("--json", action="store_true", help="print one JSON object")
         return parser
 
-    scoring, comparing = (
-        command("generations", "BLEU, ROUGE-L and polarity"),
-        command("compare", "B minus A, paired"),
-    )
+    scoring = command("generations", "BLEU, ROUGE-L and polarity")
+    comparing = command("compare", "B minus A, paired")
     scoring.add_argument("files", type=Path, nargs=1, metavar="FILE", help="what generate.py wrote")
     comparing.add_argument(
         "files", type=Path, nargs=2, metavar="FILE", help="predictions A and B for the same items"
@@ -77,21 +74,19 @@ def score_files(args: argparse.Namespace) -> reports.Report:
         raise InputError("--meteor scores generated text, and these are labels")
     with Meteor() if args.meteor else nullcontext() as meteor:
         metric = metric.with_meteor(meteor) if meteor else metric
-        return (
-            reports.compare(answers, other[0][0], metric, args.show)
-            if other
-            else reports.score(answers, metric)
-        )
+        if other:
+            return reports.compare(answers, other[0][0], metric, args.show)
+        return reports.score(answers, metric)
 
 
-def save_and_score(task: str, items: list[Item], predictions: list[str], out: Path) -> reports.Report:
-    write_jsonl(out, (label_record(task, *pair) for pair in zip(items, predictions, strict=True)))
+def save_and_score(task: str, items: list[Item], predictions: list[str], out: Path | None) -> reports.Report:
+    records = [label_record(task, *pair) for pair in zip(items, predictions, strict=True)]
+    if out:
+        write_jsonl(out, records)
     if items[0].label is None:
-        return {
-            "n": len(items),
-            "predictions": str(out),
-        }, f"the data has no labels; {len(items)} predictions are in {out}"
-    return reports.score(*read_answers(out))
+        message = f"the data has no labels; {len(items)} predictions are in {out}"
+        return {"n": len(items), "predictions": str(out)}, message
+    return reports.score([label_answer(record) for record in records], label_metric(task))
 
 
 def probe(args: argparse.Namespace) -> reports.Report:
@@ -115,9 +110,7 @@ def probe(args: argparse.Namespace) -> reports.Report:
     probabilities = connective_probabilities(model, source.tokenizer, [(a, b) for a, _, b in edges])
     chosen = probabilities[:, [list(CONNECTIVES).index(relation) for relation in present]].argmax(-1)
     items = [Item(((f"{a} [MASK] {b}",),), CONNECTIVES[r], " | ".join(sorted((a, b)))) for a, r, b in edges]
-    with TemporaryDirectory() as scratch:
-        predictions = [CONNECTIVES[present[i]] for i in chosen.tolist()]
-        return save_and_score("probe", items, predictions, args.out or Path(scratch, "probe.jsonl"))
+    return save_and_score("probe", items, [CONNECTIVES[present[i]] for i in chosen.tolist()], args.out)
 
 
 def downstream_task(args: argparse.Namespace) -> reports.Report:

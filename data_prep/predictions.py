@@ -22,7 +22,11 @@ def label_record(task: str, item: Item, prediction: str) -> Row:
     }
 
 
-def _label(row: Row, brief: bool) -> Answer:
+def label_metric(task: str) -> Metric:
+    return ACCURACY_AND_F1 if task == "matres" else ACCURACY
+
+
+def label_answer(row: Row, brief: bool = False) -> Answer:
     if row["label"] is None:
         raise ValueError("the item has no label, so it cannot be scored")
     groups = [] if brief else [f"{key} {value}" for key, value in dict(row.get("tags") or {}).items()]
@@ -58,9 +62,10 @@ def read_answers(path: Path, brief: bool = False) -> tuple[list[Answer], Metric]
     def parse(row: Row) -> Answer:
         generated = "target" in row or "label" not in row
         tasks.add(None if generated else text(row["task"], "task"))
-        return _influence(row, brief, next(numbers)) if generated else _label(row, brief)
+        return _influence(row, brief, next(numbers)) if generated else label_answer(row, brief)
 
     answers = list(read_jsonl(path, parse))
     if len(tasks) > 1:
         raise InputError(f"{path} mixes predictions for different tasks")
-    return answers, TEXT if None in tasks else ACCURACY_AND_F1 if "matres" in tasks else ACCURACY
+    task = tasks.pop()
+    return answers, TEXT if task is None else label_metric(task)

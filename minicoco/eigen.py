@@ -24,10 +24,8 @@ from minicoco.tokenizer import Tokenizer, shorten
 
 def visible(influence: Influence, without: Sequence[str]) -> Influence:
     """What a model sees of a sample if it is trained without "passage" or "hop" (Table 6)."""
-    passage, hop = (
-        "" if "passage" in without else influence.passage,
-        None if "hop" in without else influence.hop,
-    )
+    passage = "" if "passage" in without else influence.passage
+    hop = None if "hop" in without else influence.hop
     return Influence(passage, influence.source, influence.relation, hop, influence.target)
 
 

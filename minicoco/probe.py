@@ -69,13 +69,8 @@ def copa_zero_shot(model: Transformer, tokenizer: Tokenizer, items: list[Item]) 
         connective = ASKS[item.tags["asks"]]
         for context, choice in item.sequences:
             premise = context.removesuffix(f" {connective}")
-            pairs.append(
-                (premise, choice if choice.startswith(("I ", "I'")) else choice[0].lower() + choice[1:])
-            )
+            clause = choice if choice.startswith(("I ", "I'")) else choice[0].lower() + choice[1:]
+            pairs.append((premise, clause))
             asked.append(list(CONNECTIVES.values()).index(connective))
-    return (
-        connective_probabilities(model, tokenizer, pairs)[range(len(pairs)), asked]
-        .view(-1, 2)
-        .argmax(-1)
-        .tolist()
-    )
+    likelihood = connective_probabilities(model, tokenizer, pairs)[range(len(pairs)), asked]
+    return likelihood.view(-1, 2).argmax(-1).tolist()
