@@ -1,9 +1,11 @@
 """Lines, JSON lines and tables, as people save them. Every error names the file and the line."""
 
 import csv
+import gzip
 import json
 import math
 import re
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
@@ -21,11 +23,15 @@ HEADER_WITHIN = 30  # lines
 
 
 def lines(path: Path) -> Iterator[str]:
+    """With their line ends as they are. A name that ends in .gz is unpacked on the way."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
             yield from file
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path} is damaged or incomplete: {error}") from None
 
 
 def parse_rows(
