@@ -9,6 +9,7 @@ python eval.py compare out/base/predictions-test.jsonl out/ours/predictions-test
 
 import argparse
 import json
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -79,7 +80,9 @@ def score_files(args: argparse.Namespace) -> reports.Report:
         return reports.score(answers, metric)
 
 
-def save_and_score(task: str, items: list[Item], predictions: list[str], out: Path | None) -> reports.Report:
+def save_and_score(
+    task: str, items: Sequence[Item], predictions: list[str], out: Path | None
+) -> reports.Report:
     records = [label_record(task, *pair) for pair in zip(items, predictions, strict=True)]
     if out:
         write_jsonl(out, records)
@@ -92,14 +95,14 @@ def save_and_score(task: str, items: list[Item], predictions: list[str], out: Pa
 def probe(args: argparse.Namespace) -> reports.Report:
     walks = read_items("cocolm", args.data, "test") if args.data else []
     edges = sorted({edge for w in walks for edge in zip(w.events, w.relations, w.events[1:], strict=False)})
-    if args.out:
-        refuse_overwrite(args.out, args.data)
 
     from minicoco import devices  # here, so that --help and scoring need no torch
     from minicoco.checkpoint import Checkpoint
     from minicoco.probe import connective_probabilities, probe_text
 
     source = Checkpoint(args.model, causal=False)
+    if args.out:
+        refuse_overwrite(args.out, args.data, *source.files)
     model = source.load().to(devices.choose())
     if not edges:
         best = probe_text(model, source.tokenizer, args.text, args.top)
@@ -118,13 +121,13 @@ def downstream_task(args: argparse.Namespace) -> reports.Report:
     items = read_items(name, args.data, "test")
     model, stem = Path(args.model), f"predictions-{args.data.resolve().stem}{'-zero-shot' * zero_shot}"
     out = args.out or (model / f"{stem}.jsonl" if model.is_dir() else Path(f"{stem}-{model.name}.jsonl"))
-    refuse_overwrite(out, args.data)
 
     from minicoco import devices, downstream
     from minicoco.checkpoint import Checkpoint
     from minicoco.probe import copa_zero_shot
 
     source, device = Checkpoint(args.model, causal=False), devices.choose()
+    refuse_overwrite(out, args.data, *source.files)
     if zero_shot:
         chosen = copa_zero_shot(source.load().to(device), source.tokenizer, items)
     else:

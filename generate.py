@@ -1,4 +1,4 @@
-"""Generate influences with an EIGEN model, or continue any text.
+"""Generate influences with an EIGEN model, or continue any text. The same command resumes a stopped --out.
 
 python generate.py --model out/eigen --input test.jsonl --out predictions.jsonl
 python generate.py --model out/eigen --passage "Plants use light." --event "more sun" --plot graph.png
@@ -6,18 +6,29 @@ python generate.py --model openai-community/gpt2 --prompt "The rain stopped, so"
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
 
 from data_prep import wiqa
-from data_prep.influences import query
+from data_prep.influences import query, read_rows
 from data_prep.reading import Row, read_jsonl
-from minicoco.cli import Parser, number, run
+from minicoco.cli import Parser, number, run, say
 from minicoco.errors import InputError
-from minicoco.files import refuse_overwrite, write_jsonl
+from minicoco.files import checksum, refuse_overwrite, stream_jsonl
 from minicoco.influences import RELATIONS, Influence
 from minicoco.items import wiqa_queries
 from minicoco.settings import Decoding
+
+if TYPE_CHECKING:
+    from minicoco.checkpoint import Checkpoint
+
+Ask = Callable[..., Iterator[str]]
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -66,61 +77,78 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         parser.error("--input or --questions and --out go together")
     if (args.passage is not None) != bool(args.event and args.event.strip()):
         parser.error("--passage and a non-empty --event go together")
+    if (path := args.input or args.questions) and not path.is_file():
+        parser.error(f"{path}: No such file")
     if args.plot and (args.passage is None or args.plot.suffix.lower() not in (".png", ".svg", ".pdf")):
         parser.error("--plot needs --passage, and a name that ends in .png, .svg or .pdf")
     return args
 
 
-def influence_row(row: Row) -> tuple[Row, list[Influence]]:
-    return row, [query(row)]
-
-
-def question_row(row: Row) -> tuple[Row, list[Influence]]:
-    return row, wiqa_queries(wiqa.question(row))
-
-
 def print_graph(event: str, edges: list[Influence], hop: int = 1) -> None:
     for edge in edges:
         if edge.source == event and edge.hop == hop:
-            print(f"{'  ' * hop}{RELATIONS[edge.relation]}: {edge.target}")
+            print(f"{'  ' * hop}{RELATIONS.get(edge.relation, edge.relation)}: {edge.target}")
             if edge is next(e for e in edges if e.target == edge.target):  # each node's edges once
                 print_graph(edge.target, edges, hop + 1)
 
 
+def annotate(args: argparse.Namespace, source: "Checkpoint", decoding: Decoding, ask: Ask) -> None:
+    """Copy --input or --questions to --out with the generated texts. The input is read as it is needed."""
+    from minicoco.eigen import relations_of
+
+    path, known, notes = args.input or args.questions, relations_of(source), source.notes
+    if args.questions and not RELATIONS.keys() <= set(known):
+        raise InputError(
+            f"--questions asks for causes and effects, and {args.model} knows {', '.join(known)}"
+        )
+
+    def parse_row(row: Row) -> tuple[Row, list[Influence]]:
+        if args.questions:
+            return row, wiqa_queries(wiqa.question(row))
+        asked = query(row)
+        if notes.get("task") == "eigen":
+            if asked.relation not in notes.get("relations", RELATIONS):
+                raise ValueError(f"unknown relation {asked.relation!r}; the model knows {', '.join(known)}")
+            if "passage" not in row and "passage" not in notes["without"]:
+                raise KeyError("passage")
+        return row, [asked]
+
+    read = partial(read_rows if args.input else read_jsonl, path, parse_row)
+    total = sum(1 for _ in read())  # so a bad line stops it before any work
+
+    def records_after(done: int) -> Iterator[Row]:
+        if done:
+            say(f"resuming {args.out} after row {done:,} of {total:,}")
+        each = 1 if args.input else 4
+        texts = ask((asked for _, queries in read() for asked in queries), skip=each * done)
+        rows = tqdm(islice(read(), done, None), initial=done, total=total, unit="row", delay=2, disable=None)
+        for (row, _), *answers in zip(rows, *[texts] * each, strict=True):
+            yield row | ({"prediction": answers[0]} if args.input else {"influences": answers})
+
+    refuse_overwrite(args.out, path, *source.files)
+    model = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in source.files]
+    job = checksum(path), bool(args.input), model, replace(decoding, batch_size=None, precision=None)
+    stream_jsonl(args.out, job, records_after)
+
+
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
-    if path := args.input or args.questions:
-        rows = list(read_jsonl(path, influence_row if args.input else question_row))
-        refuse_overwrite(args.out, path)
 
-    from minicoco import devices, eigen  # here, so that --help and bad input answer at once
+    from minicoco import devices, eigen  # here, so that --help answers at once
     from minicoco.checkpoint import Checkpoint
     from minicoco.sampling import complete
 
     source = Checkpoint(args.model, causal=True)
-    knows_causes = "reverse" not in source.notes.get("without", ())
-    if args.questions and not knows_causes:
-        raise InputError(f"--questions asks for causes, and {args.model} was trained without reverse samples")
     model, tokenizer = source.load().to(devices.choose()), source.tokenizer
     decoding = Decoding(
         args.decode, args.max_new_tokens, args.top_p, args.samples, args.seed, args.batch_size, args.precision
     )
-
-    def ask(queries: list[Influence]) -> list[str]:
-        return eigen.answer(model, source, queries, decoding)
-
-    if path:
-
-        def predicted() -> Iterator[Row]:  # lazy, so that an unwritable --out fails before the work
-            texts = iter(ask([query for _, queries in rows for query in queries]))
-            for row, queries in rows:
-                answers = [next(texts) for _ in queries]
-                yield row | ({"prediction": answers[0]} if args.input else {"influences": answers})
-
-        write_jsonl(args.out, predicted())
+    ask = partial(eigen.answer, model, source, decoding=decoding)
+    if args.out:
+        annotate(args, source, decoding, ask)
     elif args.event:
-        event = " ".join(args.event.split())
-        edges = eigen.grow_graph(" ".join(args.passage.split()), event, args.hops, ask, knows_causes)
+        event, passage = " ".join(args.event.split()), " ".join(args.passage.split())
+        edges = eigen.grow_graph(passage, event, args.hops, ask, eigen.relations_of(source))
         print(event)
         print_graph(event, edges)
         if args.plot:
@@ -129,7 +157,7 @@ def main(argv: list[str] | None = None) -> None:
             plot_graph(event, edges, args.plot)
     else:
         tokens = tokenizer.encode(args.prompt) or [tokenizer.first]
-        print(args.prompt + complete(model, tokenizer, [tokens], decoding)[0])
+        print(args.prompt + next(complete(model, tokenizer, [tokens], decoding)))
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ torchrun --nproc-per-node 8 train.py cocolm --model FacebookAI/roberta-large --t
 """
 
 import argparse
-import hashlib
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
@@ -20,7 +20,8 @@ from data_prep import built_in
 from data_prep.tasks import read_items
 from minicoco.cli import Parser, number, run, say
 from minicoco.errors import InputError
-from minicoco.influences import REVERSE
+from minicoco.files import checksum
+from minicoco.influences import is_forward
 from minicoco.items import CLASSES, debiased, split
 from minicoco.settings import DEFAULTS, LSTM_RATE, Settings
 
@@ -113,7 +114,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     return args
 
 
-def read_data(args: argparse.Namespace, seed: int, scratch: Path) -> tuple[list[Any], list[Any]]:
+def read_data(args: argparse.Namespace, seed: int, scratch: Path) -> tuple[Sequence[Any], Sequence[Any]]:
     """The training items and the dev items."""
     if not args.train:
         say("no --train, so training on the built-in, model-written sample")
@@ -128,23 +129,11 @@ def read_data(args: argparse.Namespace, seed: int, scratch: Path) -> tuple[list[
     if args.debiased:
         items = debiased(items, Random(seed))
     if args.task == "eigen" and "reverse" in args.without:
-        items, dev = ([sample for sample in part if sample.relation in REVERSE] for part in (items, dev))
+        items, dev = ([sample for sample in part if is_forward(sample.relation)] for part in (items, dev))
         if not items:
             raise InputError(f"{args.train} holds no helps or hurts samples")
     say(f"{len(items):,} training examples, {len(dev):,} for dev")
     return items, dev
-
-
-def checksum(path: Path | None) -> str:
-    """By which a resumed run knows its data, wherever that has moved."""
-    files = (
-        [] if not path else sorted([*path.glob("*.txt"), *path.rglob("*.tml")]) if path.is_dir() else [path]
-    )
-    digest = hashlib.sha256()
-    for name in files:
-        with name.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:16]
 
 
 def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) -> None:
@@ -162,7 +151,7 @@ def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) ->
     if args.task == "cocolm":
         task = cocolm.task(source.tokenizer, args.masking or cocolm.MASKING, args.without)
     elif args.task == "eigen":
-        task = eigen.task(source.tokenizer, args.without + eigen.lacking(items))
+        task = eigen.task(source.tokenizer, args.without + eigen.lacking(items), {x.relation for x in items})
     else:
         task = downstream.task(args.task, source.tokenizer, items[0].augmented)
 

@@ -3,6 +3,8 @@
 python -m data_prep walks --graph edges.tsv --out data/walks --count 100000
 python -m data_prep influences --graphs graphs.jsonl --split-of wiqa/train.jsonl --out data/train.jsonl
 python -m data_prep influences --questions test.jsonl --out data/test.jsonl
+python -m data_prep influences --table mine.csv --out data/train.jsonl --dev-out data/dev.jsonl
+python -m data_prep download wiqa --out data/wiqa
 python -m data_prep retrieve --graph edges.tsv --stories val.csv --out data/val.csv
 python -m data_prep sample eigen --out data/sample
 """
@@ -10,9 +12,9 @@ python -m data_prep sample eigen --out data/sample
 import argparse
 from pathlib import Path
 
-from data_prep import built_in, storycloze, wiqa
+from data_prep import built_in, download, storycloze, wiqa
 from data_prep.graphs import read_graph
-from data_prep.influences import write_influences
+from data_prep.influences import read_influences, write_influences
 from data_prep.walks import make_walks
 from minicoco.cli import Parser, number, run
 from minicoco.errors import InputError
@@ -27,8 +29,14 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add = commands.add_parser(
         "walks", help="walk an event graph, for CoCoLM", description=__doc__
     ).add_argument
-    add("--graph", type=Path, action="append", required=True, help="an edge list; repeat to merge several")
-    add("--out", type=Path, required=True, help="the folder for train.jsonl and dev.jsonl")
+    add(
+        "--graph",
+        type=Path,
+        action="append",
+        required=True,
+        help="an edge list, or ASER, ConceptNet or ATOMIC as published; repeat to merge several",
+    )
+    add("--out", type=Path, required=True, help="the folder for train.jsonl, dev.jsonl and walks.png")
     add("--count", type=number(int, 1), help="walks in both files together (default: two for each edge)")
     add("--seed", type=number(int, 0), default=0, help="for the split and the walks (default: 0)")
     add("--dev-share", type=number(float, 0, 0.5), default=0.05, help="of the event pairs, held out")
@@ -40,19 +48,27 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         help="share of so/because and before/after edges to read backwards (default: 0)",
     )
 
-    command = commands.add_parser("influences", help="turn WIQA into samples, for EIGEN", description=__doc__)
+    command = commands.add_parser("influences", help="make samples for EIGEN", description=__doc__)
     source = command.add_mutually_exclusive_group(required=True)
     source.add_argument("--graphs", type=Path, help="influence graphs, one JSON object a line")
     source.add_argument("--questions", type=Path, help="WIQA questions, one JSON object a line")
+    source.add_argument(
+        "--table", type=Path, help="your own: source, relation, target, and any passage and hop"
+    )
     command.add_argument(
         "--split-of", type=Path, help="with --graphs: keep the paragraphs of this question file"
     )
     command.add_argument("--out", type=Path, required=True, help="the file to write")
+    command.add_argument("--dev-out", type=Path, help="hold every tenth passage out, in this file")
     command.add_argument(
         "--reverse",
         action=argparse.BooleanOptionalAction,
         help="add helped-by and hurt-by samples (default: for --graphs only)",
     )
+
+    add = commands.add_parser("download", help="fetch a public data set", description=__doc__).add_argument
+    add("name", type=str.lower, choices=[*download.SOURCES, *download.BY_HAND])
+    add("--out", type=Path, required=True, help="the folder for its files")
 
     add = commands.add_parser("sample", help="prepare the built-in sample", description=__doc__).add_argument
     add("task", choices=["cocolm", "eigen"])
@@ -74,16 +90,19 @@ def main(argv: list[str] | None = None) -> None:
     elif args.command == "influences":
         if args.split_of and not args.graphs:
             raise InputError("--split-of applies to --graphs only")
-        refuse_overwrite(args.out, args.graphs or args.questions, args.split_of)
-        forward = (
-            wiqa.read_graphs(args.graphs, args.split_of)
-            if args.graphs
-            else wiqa.read_questions(args.questions)
-        )
-        write_influences(forward, args.out, bool(args.graphs) if args.reverse is None else args.reverse)
+        for out in filter(None, (args.out, args.dev_out)):
+            refuse_overwrite(out, args.graphs, args.questions, args.table, args.split_of)
+        if args.graphs:
+            samples = wiqa.read_graphs(args.graphs, args.split_of)
+        else:
+            samples = read_influences(args.table) if args.table else wiqa.read_questions(args.questions)
+        reverse = bool(args.graphs) if args.reverse is None else args.reverse
+        write_influences(samples, args.out, reverse, args.dev_out)
+    elif args.command == "download":
+        download.download(args.name, args.out)
     elif args.command == "retrieve":
         refuse_overwrite(args.out, args.stories, *args.graph)
-        events = list(read_graph(args.graph).neighbours())
+        events = read_graph(args.graph).events
         if not events:
             raise InputError("the graph has no events to retrieve")
         storycloze.add_retrieved(args.stories, args.out, BM25(events).top)

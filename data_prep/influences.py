@@ -1,42 +1,67 @@
 """Write and read the influence files that EIGEN trains on, generates for and is scored on."""
 
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 
-from data_prep.reading import Row, one_of, read_jsonl, text, whole
+from data_prep.reading import Row, T, loose, text, whole
+from data_prep.tables import read_records
 from minicoco.cli import say
 from minicoco.errors import InputError
 from minicoco.files import write_jsonl
 from minicoco.influences import RELATIONS, Influence
 
-NAMES = {spelling: name for name, wording in RELATIONS.items() for spelling in (name, wording)}
+COLUMNS = {
+    "source": ("head",),
+    "relation": ("rel",),
+    "target": ("tail",),
+    "passage": ("paragraph", "context"),
+    "hop": ("hops",),
+}
+NAMES = {loose(spelling): name for name, wording in RELATIONS.items() for spelling in (name, wording)}
+DEV_EVERY = 10  # passages
 
 
-def write_influences(forward: list[Influence], out: Path, reverse: bool) -> None:
-    if not forward:
+def write_influences(samples: list[Influence], out: Path, reverse: bool, dev: Path | None = None) -> None:
+    """With `dev`, every tenth passage in alphabetical order goes there instead."""
+    if not samples:
         raise InputError("the input gives no samples")
-    samples = forward + [influence.reversed() for influence in forward if reverse]
-    write_jsonl(out, map(asdict, samples))
-    say(f"{out}: {len(samples):,} samples")
+    if reverse and (own := {sample.relation for sample in samples} - RELATIONS.keys()):
+        raise InputError(f"--reverse knows no reverse of {min(own)!r}; add such rows to the table instead")
+    samples = samples + [influence.reversed() for influence in samples if reverse]
+    passages = sorted({sample.passage for sample in samples})
+    if dev and (len(passages) < 2 or dev.resolve() == out.resolve()):
+        raise InputError("--dev-out needs a file of its own, and samples of at least two passages")
+    held_out = set(passages[::DEV_EVERY] if dev else ())
+    for path in filter(None, (out, dev)):
+        part = [sample for sample in samples if (sample.passage in held_out) == (path == dev)]
+        write_jsonl(path, map(asdict, part))
+        say(f"{path}: {len(part):,} samples: {_relations(part)}")
 
 
-@cache
-def _relation(name: str) -> str:
-    return NAMES[one_of(name, NAMES, "relation")]
+def _relations(samples: list[Influence]) -> str:
+    return ", ".join(f"{n:,} {name}" for name, n in Counter(s.relation for s in samples).most_common())
 
 
 def kind(row: Row) -> tuple[str, int | None]:
-    """A row's relation and hop."""
-    relation, hop = _relation(text(row["relation"], "relation")), row.get("hop")
-    return relation, None if hop is None else whole(hop, "hop", 1)
+    """A row's relation and hop. A name that spells none of the paper's four is the user's own."""
+    name, hop = text(row["relation"], "relation"), row.get("hop")
+    no_hop = hop is None or loose(str(hop)) in ("", "null", "na")
+    return NAMES.get(loose(name), name.lower()), None if no_hop else whole(hop, "hop", 1)
 
 
 def query(row: Row, target: str = "") -> Influence:
-    return Influence(
-        text(row["passage"], "passage", empty=True), text(row["source"], "source"), *kind(row), target
-    )
+    passage = text(row.get("passage") or "", "passage", empty=True)
+    return Influence(passage, text(row["source"], "source"), *kind(row), target)
+
+
+def read_rows(path: Path, parse: Callable[[Row], T]) -> Iterator[T]:
+    return read_records(path, COLUMNS, 2, parse, header=True)
 
 
 def read_influences(path: Path) -> list[Influence]:
-    return list(read_jsonl(path, lambda row: query(row, text(row["target"], "target"))))
+    samples = list(read_rows(path, lambda row: query(row, text(row["target"], "target"))))
+    if any(sample.relation not in RELATIONS for sample in samples):  # so that a misspelling shows
+        say(f"{path} has relations of its own: {_relations(samples)}")
+    return samples

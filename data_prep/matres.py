@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from data_prep.reading import Row, one_of, read_table, read_xml, whole
+from data_prep.reading import Row, one_of, read_xml, whole
+from data_prep.tables import read_table
 from minicoco.cli import say
 from minicoco.errors import InputError
 from minicoco.items import CLASSES, Item

@@ -6,7 +6,7 @@ from pathlib import Path
 from data_prep.influences import kind
 from data_prep.reading import Row, read_jsonl, text
 from minicoco.errors import InputError
-from minicoco.influences import REVERSE
+from minicoco.influences import is_forward
 from minicoco.items import Item
 from minicoco.reports import ACCURACY, ACCURACY_AND_F1, TEXT, Answer, Metric
 
@@ -40,7 +40,7 @@ def _influence(row: Row, brief: bool, number: int) -> Answer:
     source, groups = text(row.get("source") or "", "source", empty=True), []
     if row.get("relation") is not None:
         relation, hop = kind(row)
-        groups = ["forward" if relation in REVERSE else "reverse", relation, f"{relation} {hop}-hop"][
+        groups = ["forward" if is_forward(relation) else "reverse", relation, f"{relation} {hop}-hop"][
             : 3 if hop else 2
         ]
     question = " ".join([source, *groups[1:][-1:]])

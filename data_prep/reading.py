@@ -1,25 +1,25 @@
-"""Lines, JSON lines and tables, as people save them. Every error names the file and the line."""
+"""Lines, JSON lines and the fields in them. Every error names the file and the line."""
 
-import csv
 import gzip
 import json
 import math
+import os
 import re
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from itertools import chain, islice
+from array import array
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import finalize
 from xml.etree import ElementTree
 
-from minicoco.cli import say
 from minicoco.errors import InputError
 
 T = TypeVar("T")
+R = TypeVar("R")
 Row = dict[str, Any]
-Columns = Mapping[str, tuple[str, ...]]  # each column's other names
-SEPARATORS = "\t;,|"
-HEADER_WITHIN = 30  # lines
+MAX_WEIGHT = 1e100  # so that sums of weights stay finite
 
 
 def lines(path: Path) -> Iterator[str]:
@@ -35,7 +35,7 @@ def lines(path: Path) -> Iterator[str]:
 
 
 def parse_rows(
-    path: Path, rows: Iterable[tuple[int, Row]], parse: Callable[[Row], T], unit: str = "line"
+    path: Path, rows: Iterable[tuple[int, R]], parse: Callable[[R], T], unit: str = "line"
 ) -> Iterator[T]:
     """`parse` raises KeyError for a missing field and ValueError for a bad one."""
     number = 0
@@ -57,91 +57,52 @@ def read_xml(path: Path) -> ElementTree.Element:
         raise InputError(f"{path}: {error}") from None
 
 
+def _object(line: str) -> Row:
+    try:
+        row = json.loads(line)
+    except (ValueError, RecursionError):
+        row = None
+    if not isinstance(row, dict):
+        raise ValueError("expected one JSON object on each line")
+    return row
+
+
+def read_lines(path: Path, parse: Callable[[str], T]) -> Iterator[T]:
+    """Each line that is not blank."""
+    return parse_rows(path, ((n, line) for n, line in enumerate(lines(path), 1) if not line.isspace()), parse)
+
+
 def read_jsonl(path: Path, parse: Callable[[Row], T]) -> Iterator[T]:
-    def rows() -> Iterator[tuple[int, Row]]:
-        for number, line in enumerate(lines(path), 1):
-            if line.strip():
-                try:
-                    row = json.loads(line)
-                except (ValueError, RecursionError):
-                    row = None
-                if not isinstance(row, dict):
-                    raise InputError(f"{path}, line {number}: expected one JSON object on each line")
-                yield number, row
-
-    return parse_rows(path, rows(), parse)
+    return read_lines(path, lambda line: parse(_object(line)))
 
 
-def read_table(
-    path: Path, columns: Columns, required: int, parse: Callable[[Row], T], header: bool = False
-) -> Iterator[T]:
-    """The first `required` columns must be there. Without a header, if none is needed, they come in
-    the order given. Anything above a header is a title."""
-    text = lines(path)
-    top = list(islice(text, HEADER_WITHIN))
-    separator, names, skip = _layout(path, top, columns, required)
-    if header and not skip:
-        raise InputError(f"{path}: found no header with the columns {', '.join(list(columns)[:required])}")
+class OnDisk(Sequence[T]):
+    """JSON lines, all checked at once and then read again when asked for: 8 bytes of memory each."""
 
-    def rows() -> Iterator[tuple[int, Row]]:
-        for number, cells in _cells(path, chain(top[skip:], text), separator, skip):
-            if any(cells[len(names) :]):
-                problem = f"more than {len(names)} cells; quote text that holds {separator!r}"
-                raise InputError(f"{path}, line {number}: {problem}")
-            if any(cells):
-                yield number, dict(zip(names, cells, strict=False))
+    def __init__(self, path: Path, parse: Callable[[Row], T]) -> None:
+        if path.suffix.lower() == ".gz":
+            raise InputError(f"{path} is read in random order; unpack it first")
+        self.path, self.parse = path, parse
+        self.file = os.open(path, os.O_RDONLY)  # stays this file, even if another takes its name
+        finalize(self, os.close, self.file)
+        for _ in read_jsonl(path, parse):
+            pass
+        self.ends, offset = array("q"), 0
+        for line in lines(path):
+            offset += len(line.encode())
+            if not line.isspace():
+                self.ends.append(offset)
+        self.start = os.fstat(self.file).st_size - offset  # after any byte-order mark
 
-    return parse_rows(path, rows(), parse)
+    def __len__(self) -> int:
+        return len(self.ends)
 
-
-def _layout(path: Path, top: list[str], columns: Columns, required: int) -> tuple[str, list[str], int]:
-    """(separator, the name of each column, the number of lines before the data)."""
-    known = {loose(alias): name for name, aliases in columns.items() for alias in (name, *aliases)}
-    needed = list(columns)[:required]
-    for number, line in enumerate(top, 1):
-        for separator in SEPARATORS:
-            cells = [cell.strip() for cell in _split(line, separator)]
-            names = [known.get(loose(cell), "") for cell in cells]
-            if set(needed) <= set(names):
-                if twice := [name for name in columns if names.count(name) > 1]:
-                    raise InputError(f"{path}, line {number}: two columns mean {twice[0]}")
-                if ignored := [cell for cell in cells if cell and loose(cell) not in known]:
-                    say(f"{path}: these columns are not used: {', '.join(ignored)}")
-                return separator, names, number
-    if not any(line.strip() for line in top):
-        return SEPARATORS[0], list(columns), 0
-    votes = {s: sum(len(_split(line, s)) >= required for line in top) for s in SEPARATORS}
-    if not any(votes.values()):
-        raise InputError(
-            f"{path}, line 1: expected the columns {', '.join(needed)}, parted by tabs, commas or semicolons"
-        )
-    return max(votes, key=lambda s: votes[s]), list(columns), 0
-
-
-def _split(line: str, separator: str) -> list[str]:
-    """One line's cells. Quotes that do not enclose a cell are text, as in most TSV files."""
-    try:
-        return (
-            next(csv.reader([line], delimiter=separator, strict=True))
-            if '"' in line
-            else line.split(separator)
-        )
-    except csv.Error:
-        return line.split(separator)
-
-
-def _cells(path: Path, text: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    if separator == "\t":
-        for number, line in enumerate(text, skipped + 1):
-            yield number, [cell.strip() for cell in _split(line, separator)]
-        return
-    reader, number = csv.reader(text, delimiter=separator, strict=True, skipinitialspace=True), skipped + 1
-    try:
-        for cells in reader:  # a quoted cell may span lines
-            yield number, [cell.strip() for cell in cells]
-            number = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {number}: broken quoting ({error})") from None
+    def __getitem__(self, i: Any) -> Any:
+        first, end = self.ends[i - 1] if i % len(self) else 0, self.ends[i]
+        try:
+            return self.parse(_object(os.pread(self.file, end - first, self.start + first).decode().strip()))
+        except (KeyError, ValueError):
+            raise InputError(f"{self.path} was changed while it was in use") from None
 
 
 def text(value: Any, name: str, *, empty: bool = False) -> str:
@@ -166,7 +127,7 @@ def one_of(value: Any, choices: Collection[str], name: str) -> str:
 def whole(value: Any, name: str, least: int = 0) -> int:
     """A spreadsheet, or a column with nulls, may turn 1 into 1.0."""
     try:
-        number = float(str(value))
+        number = float(re.sub(r",0{1,2}$", "", str(value)))
     except ValueError:
         number = math.nan
     if not (number >= least and number.is_integer()):
@@ -174,21 +135,21 @@ def whole(value: Any, name: str, least: int = 0) -> int:
     return int(number)
 
 
-def weight(cell: str) -> float:
-    """A finite number from 0 up, with a decimal point or comma."""
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-        raise ValueError(
-            f"the weight {cell} is ambiguous; write {cell.replace(',', '')} or {cell.replace(',', '.')}"
-        )
+def weight(value: Any) -> float:
+    """A number from 0 up. As text, it may have a decimal comma."""
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2},\d{3}", value):
+        meanings = f"{value.replace(',', '')} or {value.replace(',', '.')}"
+        raise ValueError(f"the weight {value} is ambiguous; write {meanings}")
     try:
-        value = float(cell.replace(",", "."))
+        number = value if isinstance(value, float) else float(str(value).replace(",", "."))
     except ValueError:
-        value = math.nan
-    if not 0 <= value < math.inf:
-        raise ValueError(f"the weight must be a number from 0 up, not {cell!r}")
-    return value
+        number = math.nan
+    if not 0 <= number <= MAX_WEIGHT:
+        raise ValueError(f"the weight must be a number from 0 to {MAX_WEIGHT}, not {value!r}")
+    return number
 
 
+@lru_cache(1024)
 def loose(name: str) -> str:
     """A name without its letter case, spaces, hyphens or underscores."""
     return re.sub(r"[\s_-]", "", name).lower()

@@ -4,7 +4,8 @@ import csv
 from collections.abc import Callable
 from pathlib import Path
 
-from data_prep.reading import Row, one_of, read_table, text
+from data_prep.reading import Row, one_of, text
+from data_prep.tables import read_table
 from minicoco.files import atomic
 from minicoco.items import CLASSES, Item, story_item
 

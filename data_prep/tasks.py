@@ -1,6 +1,6 @@
 """The items of any task, from its files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from data_prep.walks import read_walks
 from minicoco.errors import InputError
 from minicoco.items import CLASSES
 
-READERS: dict[str, Callable[[Path], list[Any]]] = {
+READERS: dict[str, Callable[[Path], Sequence[Any]]] = {
     "cocolm": read_walks,
     "eigen": read_influences,
     "copa": copa.read,
@@ -19,11 +19,11 @@ READERS: dict[str, Callable[[Path], list[Any]]] = {
 }
 
 
-def read_items(task: str, path: Path, split: str) -> list[Any]:
+def read_items(task: str, path: Path, split: str) -> Sequence[Any]:
     """`split` is "train", "dev" or "test". Only test items may lack labels, and then all of them."""
     if task == "matres" and split == "dev" and path.is_dir():
         raise InputError("MATRES has no dev file: leave --dev out, or name one annotation file")
-    items: list[Any] = matres.read(path, split) if task == "matres" else READERS[task](path)
+    items: Sequence[Any] = matres.read(path, split) if task == "matres" else READERS[task](path)
     if task in CLASSES:
         missing = [number for number, item in enumerate(items, 1) if item.label is None]
         if missing and (split != "test" or len(missing) < len(items)):

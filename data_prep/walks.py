@@ -1,17 +1,47 @@
 """Make and read the walk files that CoCoLM trains on."""
 
-from collections.abc import Sequence
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from random import Random
 
-from data_prep.graphs import read_graph, relation
-from data_prep.reading import Row, read_jsonl, text
+import numpy as np
+from tqdm import tqdm
+
+from data_prep.graphs import read_graph
+from data_prep.reading import OnDisk, Row, text
+from data_prep.relations import NAMES, spelling
 from minicoco.cli import say
-from minicoco.files import refuse_overwrite, write_jsonl
-from minicoco.graph import CO_OCCURRENCE, CONNECTIVES
-from minicoco.walker import Walk, Walker
+from minicoco.errors import InputError
+from minicoco.files import atomic, json_line, refuse_overwrite
+from minicoco.graph import CONNECTIVES
+from minicoco.walker import MIN_FREQUENCY, Walk, Walker, can_start
 
 MAX_DEV = 20_000  # walks; more would only slow evaluation down
+
+
+class Tally:
+    """Counts what kinds of walks pass through."""
+
+    def __init__(self) -> None:
+        self.hops, self.relations, self.hashes = Counter[int](), Counter[str](), array("q")
+
+    def records(self, walks: Iterable[Walk]) -> Iterator[Row]:
+        for walk in walks:
+            self.hops[len(walk.relations)] += 1
+            for relation in walk.relations:
+                self.relations[relation] += 1
+            self.hashes.append(hash((*walk.events, *walk.relations)))
+            yield dict(
+                events=walk.events, relations=walk.relations, positive=walk.positive, negative=walk.negative
+            )
+
+    def __str__(self) -> str:
+        count, distinct = len(self.hashes), len(np.unique(self.hashes))
+        hops = self.relations.total() / count
+        return f"{count:,} walks of {hops:.2f} hops on average, {distinct / count:.1%} of them distinct"
 
 
 def make_walks(
@@ -23,41 +53,65 @@ def make_walks(
     max_hops: int = 5,
     turn: float = 0.0,
 ) -> None:
-    """Write out/train.jsonl and out/dev.jsonl. `count` covers both, and defaults to two for each edge."""
-    for name in ("train", "dev"):
-        refuse_overwrite(out / f"{name}.jsonl", *graphs)
-    rng, graph = Random(seed), read_graph(graphs)
-    count = count or 2 * sum(name != CO_OCCURRENCE for _, name, _ in graph.weights)
-    train, dev = (graph.turned(turn, rng) if turn else graph).split(dev_share, rng)
-    has_dev = any(name != CO_OCCURRENCE for _, name, _ in dev.weights)
-    dev_count = min(max(1, round(dev_share * count)), MAX_DEV, count - 1) if has_dev else 0
-    for name, own, other, n in (("train", train, dev, count - dev_count), ("dev", dev, train, dev_count)):
-        walks = Walker(own, other, rng, max_hops).walks(n) if n or name == "train" else iter(())
-        write_jsonl(out / f"{name}.jsonl", map(_record, walks))
-        say(f"{out / name}.jsonl: {n:,} walks over {len(own.weights):,} edges")
+    """Write train.jsonl, dev.jsonl and walks.png. `count` covers both files, and defaults to two an edge."""
+    for name in ("train.jsonl", "dev.jsonl", "walks.png"):
+        refuse_overwrite(out / name, *graphs)
+    if out.is_file():
+        raise InputError(f"{out} is a file; --out names a folder")
+    graph, numpy_rng, rng = read_graph(graphs), np.random.default_rng(seed), Random(seed)
+    train, dev = (graph.turned(turn, numpy_rng) if turn else graph).split(dev_share, numpy_rng)
+    if not can_start(train).any():
+        need = (
+            f"starts at an event of frequency above {MIN_FREQUENCY}"
+            if train.walkable.any()
+            else "has a connective"
+        )
+        raise InputError(f"the graph has no path to walk: no training edge {need}")
+    count = count or 2 * int(graph.walkable.sum())
+    dev_count = min(max(1, round(dev_share * count)), MAX_DEV, count - 1) if can_start(dev).any() else 0
+    say(f"{len(graph.events):,} events, {len(train.edges):,} edges for training, {len(dev.edges):,} for dev")
+    del graph
+
+    tallies = Tally(), Tally()
+    # Both files or neither: new training walks beside old dev walks would leak.
+    with atomic(out / "train.jsonl") as train_file, atomic(out / "dev.jsonl") as dev_file:
+        parts = (train_file, train, dev, count - dev_count), (dev_file, dev, train, dev_count)
+        for (file, own, other, n), tally in zip(parts, tallies, strict=True):
+            walks = Walker(own, other, rng, max_hops).walks(n) if n else ()
+            bar = tqdm(walks, total=n, unit=" walks", unit_scale=True, delay=2, leave=False, disable=None)
+            with file.open("wb") as lines:
+                lines.writelines(map(json_line, tally.records(bar)))
+    say(f"{out / 'train.jsonl'}: {tallies[0]}")
+    say(f"{out / 'dev.jsonl'}: {tallies[1] if dev_count else 'empty, so train without --dev'}")
+
+    from minicoco.plots import plot_walks  # matplotlib is slow to import
+
+    plot_walks(tallies[0].hops, tallies[0].relations, out / "walks.png")
 
 
-def _record(walk: Walk) -> Row:
-    return {
-        "events": walk.events,
-        "relations": walk.relations,
-        "positive": walk.positive,
-        "negative": walk.negative,
-    }
+@cache
+def _relation(name: str) -> str:
+    if (relation := NAMES[spelling(name)]) not in CONNECTIVES:
+        raise ValueError(f"{relation} has no connective, so a walk cannot use it")
+    return relation
 
 
 def _walk(row: Row) -> Walk:
-    events, names = row["events"], row["relations"]
+    events, names, positive, negative = (
+        row["events"],
+        row["relations"],
+        row.get("positive"),
+        row.get("negative"),
+    )
     if not (isinstance(events, list) and isinstance(names, list) and len(events) == len(names) + 1 > 1):
         raise ValueError("a walk needs a list of two or more events, and a list of one relation fewer")
-    relations = [relation(text(name, "a relation")) for name in names]
-    if unusable := set(relations) - CONNECTIVES.keys():
-        raise ValueError(f"{unusable.pop()} has no connective, so a walk cannot use it")
-    candidates = [text(row[key], key) for key in ("positive", "negative") if row.get(key) is not None]
-    if len(candidates) == 1:
+    if (positive is None) != (negative is None):
         raise ValueError("a walk needs both a positive and a negative, or neither")
-    return Walk([text(event, "an event") for event in events], relations, *candidates)
+    walk = Walk([text(event, "an event") for event in events], [_relation(str(name)) for name in names])
+    if positive is not None:
+        walk.positive, walk.negative = text(positive, "positive"), text(negative, "negative")
+    return walk
 
 
-def read_walks(path: Path) -> list[Walk]:
-    return list(read_jsonl(path, _walk))
+def read_walks(path: Path) -> Sequence[Walk]:
+    return OnDisk(path, _walk)

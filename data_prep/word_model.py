@@ -1,5 +1,6 @@
 """An untrained folder for the LSTM baseline: a vocabulary of words, and GloVe's vectors if given."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def read_glove(path: Path, vocabulary: dict[str, int]) -> dict[int, list[float]]
     return vectors
 
 
-def create(folder: Path, samples: list[Influence], glove: Path | None, seed: int) -> None:
+def create(folder: Path, samples: Sequence[Influence], glove: Path | None, seed: int) -> None:
     tokenizer = Tokenizer(models.WordLevel(unk_token="<unk>"))
     tokenizer.normalizer = normalizers.Lowercase()
     marks = pre_tokenizers.Split(Regex("[.,?]"), "isolated")

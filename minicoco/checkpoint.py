@@ -22,6 +22,7 @@ from minicoco.tokenizer import Tokenizer
 
 FORMAT = 1  # of what this project adds to a folder
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
+FILES = ["config.json", "model.safetensors", "model-*.safetensors", *TOKENIZER_FILES]
 ARCHITECTURES = {"bert": "BertForMaskedLM", "roberta": "RobertaForMaskedLM", "gpt2": "GPT2LMHeadModel"}
 
 # Our name -> theirs, "~" being the prefix of the body and "#" the layer. Several names are stacked.
@@ -86,6 +87,7 @@ class Checkpoint:
 
     def __init__(self, name: str | Path, causal: bool | None = None) -> None:
         self.name, self.folder = name, _locate(str(name))
+        self.files = [file for pattern in FILES for file in sorted(self.folder.glob(pattern))]
         path = self.folder / "config.json"
         try:
             self.raw = json.loads(path.read_bytes())
@@ -214,9 +216,8 @@ def _locate(name: str) -> Path:
         return Path(name)
     from huggingface_hub import snapshot_download  # slow to import, and a folder does not need it
 
-    files = ["config.json", "model.safetensors", "model-*.safetensors", *TOKENIZER_FILES]
     try:
-        return Path(snapshot_download(name, allow_patterns=files))
+        return Path(snapshot_download(name, allow_patterns=FILES))
     except Exception as error:  # its errors share no base class
         reason = " ".join(str(error).split())[:160]
         raise InputError(

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from io import TextIOWrapper
-from typing import cast
+from typing import NoReturn, cast
 
 from minicoco.errors import InputError
 
@@ -17,10 +17,13 @@ class _Help(argparse.RawDescriptionHelpFormatter, argparse.ArgumentDefaultsHelpF
 
 
 class Parser(argparse.ArgumentParser):
-    """Shows defaults in --help and keeps the layout of the examples."""
+    """Shows defaults in --help, keeps the layout of the examples, and complains in one line."""
 
     def _get_formatter(self, *_: object, **__: object) -> argparse.HelpFormatter:
         return _Help(self.prog)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}; see {self.prog} --help\n")
 
 
 def number(kind: type, low: float, high: float = math.inf) -> Callable[[str], float]:

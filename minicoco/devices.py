@@ -49,7 +49,9 @@ def autocast(device: torch.device, precision: str | None = None) -> torch.autoca
 def memory_advice(option: str) -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError:
+    except (MemoryError, RuntimeError) as error:  # a CPU's failure has no type of its own
+        if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error)):
+            raise
         raise InputError(f"out of memory; run the same command with a lower {option}") from None
 
 

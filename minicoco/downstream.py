@@ -1,6 +1,7 @@
 """Fine-tuning an encoder on the downstream tasks: one way to encode an item, and a loss for each."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from random import Random
 
@@ -99,7 +100,9 @@ def task(name: str, tokenizer: Tokenizer, augmented: bool = False) -> Task:
     )
 
 
-def classify(source: Checkpoint, name: str, items: list[Item], size: int, device: torch.device) -> list[int]:
+def classify(
+    source: Checkpoint, name: str, items: Sequence[Item], size: int, device: torch.device
+) -> list[int]:
     """The class that a fine-tuned model gives each item."""
     if source.notes.get("task") != name:
         raise InputError(f"{source.name} is not fine-tuned for {name}; run train.py {name} first")

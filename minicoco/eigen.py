@@ -5,7 +5,7 @@
 Only the target and its end token are scored.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -13,7 +13,7 @@ from random import Random
 from minicoco.checkpoint import Checkpoint
 from minicoco.cli import say
 from minicoco.errors import InputError
-from minicoco.influences import RELATIONS, REVERSE, Influence
+from minicoco.influences import RELATIONS, Influence, is_forward
 from minicoco.model import Transformer
 from minicoco.packing import Example
 from minicoco.sampling import complete
@@ -29,11 +29,11 @@ def visible(influence: Influence, without: Sequence[str]) -> Influence:
     return Influence(passage, influence.source, influence.relation, hop, influence.target)
 
 
-def lacking(samples: list[Influence]) -> list[str]:
+def lacking(samples: Sequence[Influence]) -> list[str]:
     """What a model is trained without because no sample has it, and so must not be asked for."""
     present = {
         "passage": any(sample.passage for sample in samples),
-        "reverse": any(sample.relation not in REVERSE for sample in samples),
+        "reverse": any(not is_forward(sample.relation) for sample in samples),
         "hop": any(sample.hop for sample in samples),
     }
     return [name for name, found in present.items() if not found]
@@ -41,7 +41,7 @@ def lacking(samples: list[Influence]) -> list[str]:
 
 def question(influence: Influence) -> str:
     hop = "" if influence.hop is None else f" at {influence.hop}-hop"
-    return f" what does {influence.source} {RELATIONS[influence.relation]}{hop}?"
+    return f" what does {influence.source} {RELATIONS.get(influence.relation, influence.relation)}{hop}?"
 
 
 def prompt(influence: Influence, tokenizer: Tokenizer, target: list[int]) -> Example:
@@ -64,41 +64,59 @@ def encode(
     return [example]
 
 
-def task(tokenizer: Tokenizer, without: Sequence[str] = ()) -> Task:
-    """Without "passage" this is the COMET baseline (§4.1)."""
+def task(tokenizer: Tokenizer, without: Sequence[str] = (), relations: Collection[str] = RELATIONS) -> Task:
+    """Without "passage" this is the COMET baseline (§4.1). `relations` are those of the samples."""
     if unknown := set(without) - {"passage", "reverse", "hop"}:
         raise InputError(f"unknown name {min(unknown)!r}: --without takes passage, reverse, hop")
+    own = {"relations": sorted(relations)} if set(relations) - RELATIONS.keys() else {}
     return Task(
         partial(encode, tokenizer=tokenizer, without=without),
         [Objective("lm", token_loss)],
         group=lambda influence: (visible(influence, without).passage, influence.source),
-        notes={"task": "eigen", "without": sorted(set(without))},
+        notes={"task": "eigen", "without": sorted(set(without))} | own,
     )
 
 
-def answer(model: Transformer, source: Checkpoint, queries: list[Influence], decoding: Decoding) -> list[str]:
-    """Generate each query's target, from prompts of the form that `source` was trained on."""
+def relations_of(source: Checkpoint) -> list[str]:
+    """What a model can be asked."""
+    causes = "reverse" not in source.notes.get("without", ())
+    return [name for name in source.notes.get("relations", RELATIONS) if causes or is_forward(name)]
+
+
+def answer(
+    model: Transformer, source: Checkpoint, queries: Iterable[Influence], decoding: Decoding, skip: int = 0
+) -> Iterator[str]:
+    """Each query's target after the first `skip`, from prompts of the form that `source` was trained on."""
     tokenizer, without = source.tokenizer, source.notes.get("without", ())
     if decoding.max_new_tokens > (half := tokenizer.max_length // 2):
         say(f"targets stop at {half} tokens, which leaves half of the model's positions to the prompt")
         decoding = replace(decoding, max_new_tokens=half)
-    prompts = [prompt(visible(query, without), tokenizer, [0] * decoding.max_new_tokens) for query in queries]
-    if cut := sum(example.cut for example in prompts):
-        say(f"{cut} of {len(prompts)} prompts were cut to fit the model's {tokenizer.max_length} positions")
-    return [text.strip() for text in complete(model, tokenizer, [p.tokens for p in prompts], decoding)]
+
+    def prompts() -> Iterator[list[int]]:
+        cut = 0
+        for query in queries:
+            example = prompt(visible(query, without), tokenizer, [0] * decoding.max_new_tokens)
+            cut += example.cut
+            yield example.tokens
+        if cut:
+            say(f"{cut} prompts were cut to fit the model's {tokenizer.max_length} positions")
+
+    return map(str.strip, complete(model, tokenizer, prompts(), decoding, skip))
 
 
 def grow_graph(
-    passage: str, event: str, hops: int, ask: Callable[[list[Influence]], list[str]], causes: bool = True
+    passage: str,
+    event: str,
+    hops: int,
+    ask: Callable[[list[Influence]], Iterable[str]],
+    relations: Collection[str] = RELATIONS,
 ) -> list[Influence]:
     """Figure 1: ask what the event helps and hurts and is helped and hurt by, then ask the same of
-    each answer, following effects forwards and `causes` backwards. `hop` is the distance from `event`."""
-    forwards, backwards = list(REVERSE), list(REVERSE.values()) if causes else []
+    each answer, following effects forwards and causes backwards. `hop` is the distance from `event`."""
+    forwards, backwards = ([r for r in relations if is_forward(r) == way] for way in (True, False))
     frontier, seen, edges = [(event, forwards + backwards)], {event.casefold(): event}, []
     for hop in range(1, hops + 1):
-        queries = [
-            Influence(passage, node, relation, 1) for node, relations in frontier for relation in relations
-        ]
+        queries = [Influence(passage, node, relation, 1) for node, asked in frontier for relation in asked]
         frontier = []
         for query, text in zip(queries, ask(queries), strict=True):
             text = " ".join(text.split()).rstrip(". ")

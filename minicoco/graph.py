@@ -1,8 +1,11 @@
 """The event graph that CoCoLM walks (§2.1), and its split into training and dev edges."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-from random import Random
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
 
 # Table 9. An edge reads "head connective tail": (a, Reason, b) is "a because b".
 CONNECTIVES = {
@@ -20,49 +23,73 @@ CONNECTIVES = {
 CO_OCCURRENCE = "Co_Occurrence"
 CONVERSES = {"Result": "Reason", "Reason": "Result", "Precedence": "Succession", "Succession": "Precedence"}
 
-Edge = tuple[str, str, str]  # head, relation, tail
+RELATIONS = [*CONNECTIVES, CO_OCCURRENCE]
+NUMBER = {name: i for i, name in enumerate(RELATIONS)}
+
+Edge = tuple[str, str, str, float]  # head, relation, tail, weight
+EDGE = np.dtype([("head", "i4"), ("relation", "i1"), ("tail", "i4"), ("weight", "f8")])  # in 17 bytes
 
 
-@dataclass
+@dataclass(frozen=True)
 class Graph:
-    weights: dict[Edge, float] = field(default_factory=dict)
-    frequencies: dict[str, float] = field(default_factory=dict)  # of events, where known
+    events: list[str]  # edges name an event by its place here
+    frequencies: np.ndarray  # of the events in a corpus, and NaN where unknown
+    edges: np.ndarray  # of EDGE, sorted, with no edge twice
 
-    def add(self, head: str, relation: str, tail: str, weight: float = 1.0) -> None:
-        edge = head, relation, tail
-        self.weights[edge] = self.weights.get(edge, 0.0) + weight
+    @staticmethod
+    def of(edges: Iterable[Edge], frequencies: Iterable[tuple[str, float]] = ()) -> "Graph":
+        """Events with the same text are one node. Their frequencies add up, as do repeated edges."""
+        numbers: dict[str, int] = defaultdict(count().__next__)
+        table = np.fromiter(((numbers[a], NUMBER[r], numbers[b], w) for a, r, b, w in edges), EDGE)
+        totals = np.full(len(numbers), np.nan)
+        for event, frequency in frequencies:
+            if (i := numbers.get(event)) is not None:
+                totals[i] = frequency + (totals[i] if totals[i] > 0 else 0)
+        events = list(numbers)
+        del numbers  # a gigabyte for ASER
+        return Graph(events, totals, _merged(table))
 
-    def neighbours(self) -> dict[str, set[str]]:
-        """Which events an edge of any kind or direction joins to each event."""
-        near = defaultdict(set)
-        for head, _, tail in self.weights:
-            near[head].add(tail)
-            near[tail].add(head)
-        return dict(near)
+    @property
+    def walkable(self) -> np.ndarray:
+        """Whether each edge has a connective."""
+        return self.edges["relation"] != NUMBER[CO_OCCURRENCE]
 
-    def turned(self, share: float, rng: Random) -> "Graph":
+    def turned(self, share: float, rng: np.random.Generator) -> "Graph":
         """With `share` of the edges that have a converse read backwards: "a so b" as "b because a"."""
-        graph = Graph(frequencies=self.frequencies)
-        for (head, relation, tail), weight in self.weights.items():
-            if relation in CONVERSES and rng.random() < share:
-                head, relation, tail = tail, CONVERSES[relation], head
-            graph.add(head, relation, tail, weight)
-        return graph
+        converse = np.array([NUMBER[CONVERSES.get(name, name)] for name in RELATIONS], "i1")
+        other = backwards(self.edges)
+        other["relation"] = converse[other["relation"]]
+        turn = (other["relation"] != self.edges["relation"]) & (rng.random(len(other)) < share)
+        return replace(self, edges=_merged(np.where(turn, other, self.edges)))
 
-    def split(self, share: float, rng: Random) -> tuple["Graph", "Graph"]:
+    def split(self, share: float, rng: np.random.Generator) -> tuple["Graph", "Graph"]:
         """(train, dev). All edges between two events go the same way, whatever their direction."""
-        walkable: dict[tuple[str, str], bool] = defaultdict(bool)
-        for head, relation, tail in self.weights:
-            walkable[min(head, tail), max(head, tail)] |= relation != CO_OCCURRENCE
-        held_out = set()
-        for kind in (True, False):  # apart, so that both sides get something to walk
-            pairs = [pair for pair in walkable if walkable[pair] == kind]
+        head, tail = self.edges["head"], self.edges["tail"]
+        pair = np.unique(joined(np.minimum(head, tail), np.maximum(head, tail)), return_inverse=True)[1]
+        walkable = np.bincount(pair, self.walkable) > 0  # for each pair
+        held_out = np.zeros_like(walkable)
+        for pairs in map(np.flatnonzero, (walkable, ~walkable)):  # apart, so that both sides get walks
             if share and len(pairs) > 1:
-                count = min(max(1, round(share * len(pairs))), len(pairs) - 1)
-                held_out.update(rng.sample(pairs, count))
-        train, dev = Graph(frequencies=self.frequencies), Graph(frequencies=self.frequencies)
-        for edge, weight in self.weights.items():
-            head, _, tail = edge
-            side = dev if (min(head, tail), max(head, tail)) in held_out else train
-            side.weights[edge] = weight
-        return train, dev
+                size = min(max(1, round(share * len(pairs))), len(pairs) - 1)
+                held_out[rng.choice(pairs, size, replace=False)] = True
+        dev = held_out[pair]
+        return replace(self, edges=self.edges[~dev]), replace(self, edges=self.edges[dev])
+
+
+def backwards(edges: np.ndarray) -> np.ndarray:
+    other = edges.copy()
+    other["head"], other["tail"] = edges["tail"], edges["head"]
+    return other
+
+
+def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Two numbers as one that sorts like the pair."""
+    return first.astype("i8") << 29 | second
+
+
+def _merged(edges: np.ndarray) -> np.ndarray:
+    keys = joined(edges["head"].astype("i8") * len(RELATIONS) + edges["relation"], edges["tail"])
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    merged = edges[first]
+    merged["weight"] = np.bincount(which, edges["weight"])
+    return merged

@@ -4,9 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 MAX_HOPS = 3
-# Each relation as the question words it.
+# Each relation as the question words it. A user's own is worded as it is named.
 RELATIONS = {"helps": "helps", "hurts": "hurts", "helped-by": "is helped by", "hurt-by": "is hurt by"}
 REVERSE = {"helps": "helped-by", "hurts": "hurt-by"}
+
+
+def is_forward(relation: str) -> bool:
+    return relation not in REVERSE.values()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """The downstream tasks (CoCoLM §3.2, EIGEN §5), as the texts that an encoder classifies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 
@@ -75,7 +76,7 @@ def wiqa_queries(item: Item) -> list[Influence]:
     return [Influence(passage, event, relation, 1) for event, relation in asked]
 
 
-def debiased(stories: list[Item], rng: Random) -> list[Item]:
+def debiased(stories: Sequence[Item], rng: Random) -> list[Item]:
     """CoCoLM §3.2: each wrong ending becomes another story's right one, so that style gives no hint."""
     order = rng.sample(range(len(stories)), len(stories))
     result = list(stories)
@@ -87,7 +88,7 @@ def debiased(stories: list[Item], rng: Random) -> list[Item]:
     return result
 
 
-def split(name: str, items: list[Item]) -> tuple[list[Item], list[Item]]:
+def split(name: str, items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
     """(train, dev) by document: the first stories, and otherwise the last documents, up to a fifth."""
     documents = list(dict.fromkeys(item.document for item in items))
     if len(documents) < 2:

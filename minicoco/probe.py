@@ -1,5 +1,7 @@
 """Ask an encoder to fill a blank (CoCoLM Table 1 and §4.4)."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from tqdm import tqdm
@@ -62,7 +64,7 @@ def connective_probabilities(
     return torch.cat(rows)
 
 
-def copa_zero_shot(model: Transformer, tokenizer: Tokenizer, items: list[Item]) -> list[int]:
+def copa_zero_shot(model: Transformer, tokenizer: Tokenizer, items: Sequence[Item]) -> list[int]:
     """The choice that makes the question's connective, "because" or "so", the likelier."""
     pairs, asked = [], []
     for item in items:

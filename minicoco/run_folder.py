@@ -1,6 +1,5 @@
 """The --out folder of a training run: who owns it, its log, and what resuming needs."""
 
-import fcntl
 import json
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,9 +12,9 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from minicoco.checkpoint import FORMAT, read_tensors, write_tensors
+from minicoco.checkpoint import FILES, FORMAT, read_tensors, write_tensors
 from minicoco.errors import InputError
-from minicoco.files import write_json
+from minicoco.files import locked, write_json, writing
 
 LOG, PLOT, RESUME, RUN = "log.jsonl", "loss.png", "resume.safetensors", "run.json"
 
@@ -32,20 +31,16 @@ class Progress:
 
 def check(out: Path, identity: dict[str, Any]) -> None:
     """Refuse a folder that holds a model, unless it is of the very run that `identity` describes."""
-    if not (out / RUN).exists():
-        if taken := [
-            name for name in ("config.json", "model.safetensors", LOG, RESUME) if (out / name).exists()
-        ]:
-            raise InputError(
-                f"{out} already holds a {taken[0]} that is not from this run; choose another --out"
-            )
+    try:
+        old = json.loads((out / RUN).read_bytes()) if (out / RUN).exists() else None
+    except ValueError as error:
+        raise InputError(f"{out / RUN} is damaged: {error}") from None
+    if not (isinstance(old, dict) and {"format", "task"} <= old.keys()):
+        if taken := [file.name for pattern in (*FILES, LOG, PLOT, RESUME, RUN) for file in out.glob(pattern)]:
+            raise InputError(f"{out} holds a {taken[0]} that is not from this run; choose another --out")
     elif (out / PLOT).exists() and not (out / RESUME).exists():  # the plot is drawn last
         raise InputError(f"{out} holds a finished run; choose another --out")
     elif (out / RESUME).exists() or (out / "model.safetensors").exists():
-        try:
-            old = json.loads((out / RUN).read_bytes())
-        except ValueError as error:
-            raise InputError(f"{out / RUN} is damaged: {error}") from None
         for key, value in ({"format": FORMAT} | identity).items():
             if old.get(key) != value:
                 difference = f"{key} was {old.get(key)}, and is now {value}"
@@ -54,19 +49,13 @@ def check(out: Path, identity: dict[str, Any]) -> None:
 
 @contextmanager
 def claim(out: Path, identity: dict[str, Any]) -> Iterator[None]:
-    """Hold the folder. The system drops the lock when the process ends, however it does."""
-    out.mkdir(parents=True, exist_ok=True)
-    with (out / ".lock").open("a") as lock:
-        try:
-            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise InputError(f"{out} is in use by a running process") from None
+    with locked(out / ".lock", out):
         write_json(out / RUN, {"format": FORMAT} | identity)
         yield
 
 
 def log(out: Path, record: dict[str, float]) -> None:
-    with (out / LOG).open("a") as file:
+    with writing(out / LOG), (out / LOG).open("a") as file:
         file.write(json.dumps(record) + "\n")
 
 

@@ -1,7 +1,8 @@
 """Batched generation with a key-value cache. Prompts form prefix trees as they do in training."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from os.path import commonprefix
 from random import Random
 from zlib import crc32
@@ -9,7 +10,6 @@ from zlib import crc32
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from minicoco import devices
 from minicoco.errors import InputError
@@ -19,6 +19,7 @@ from minicoco.packing import PADDING, Batch, Example, pack
 from minicoco.settings import Decoding
 from minicoco.tokenizer import Tokenizer
 
+BLOCK = 2  # batches whose prompts are sorted together, and whose texts then come out
 TOKENS_PER_TEXT = 20  # of its prompt, on average, that a text does not share with the rest of its batch
 
 
@@ -45,6 +46,8 @@ def nucleus(logits: Tensor, top_p: float, rngs: list[Random]) -> list[int]:
 def consensus(texts: list[str]) -> str:
     """The sample that agrees most with the others, by ROUGE-L."""
     counts = Counter(texts)
+    if len(counts) == 1:
+        return texts[0]
     split = {text: words(text, prediction=True) for text in counts}
     return max(
         counts, key=lambda text: sum(n * rouge_l(split[text], split[other]) for other, n in counts.items())
@@ -52,36 +55,42 @@ def consensus(texts: list[str]) -> str:
 
 
 def complete(
-    model: Transformer, tokenizer: Tokenizer, prompts: list[list[int]], decoding: Decoding
-) -> list[str]:
-    """Continue each prompt to the end token or the limit. Each draws its own random numbers, from
-    the seed and its tokens, so its text does not depend on the batch size or the other prompts."""
-    if (longest := max(map(len, prompts), default=0)) + decoding.max_new_tokens > tokenizer.max_length:
-        raise InputError(
-            f"a prompt of {longest} tokens and --max-new-tokens {decoding.max_new_tokens} "
-            f"exceed the model's {tokenizer.max_length} positions"
-        )
-    device = devices.of(model)
-    copies = decoding.samples if decoding.method == "consensus" else 1
-    jobs = sorted(range(len(prompts) * copies), key=lambda job: prompts[job // copies])  # by passage
+    model: Transformer, tokenizer: Tokenizer, prompts: Iterable[list[int]], decoding: Decoding, skip: int = 0
+) -> Iterator[str]:
+    """Continue each prompt after the first `skip` to the end token or the limit, a few batches at a time."""
+    device, copies = devices.of(model), decoding.samples if decoding.method == "consensus" else 1
     size = decoding.batch_size or (2048 if device.type == "cuda" else 512)
-    texts, repeats = list[str](), Counter[bytes]()
-    progress = tqdm(total=len(jobs), unit="text", delay=2, disable=None)
-    with (
-        progress,
-        torch.no_grad(),
-        devices.autocast(device, decoding.precision),
-        devices.memory_advice("--batch-size"),
-    ):
-        for chunk in _chunks([prompts[job // copies] for job in jobs], size):
-            rngs = []
-            for key in (np.array(prompt, "<i4").tobytes() for prompt in chunk):
-                repeats[key] += 1
-                rngs.append(Random(f"{decoding.seed} {repeats[key]} {crc32(key)}"))
-            texts += map(tokenizer.decode, _generate(model, chunk, rngs, tokenizer.end, decoding))
-            progress.update(len(chunk))
-    texts = [text for _, text in sorted(zip(jobs, texts, strict=True))]
-    return texts if copies == 1 else [consensus(texts[i : i + copies]) for i in range(0, len(texts), copies)]
+    jobs = islice(_seeded(prompts, copies, decoding.seed), skip * copies, None)
+    while block := list(islice(jobs, copies * max(1, BLOCK * size // copies))):
+        if (
+            longest := max(len(prompt) for prompt, _ in block)
+        ) + decoding.max_new_tokens > tokenizer.max_length:
+            raise InputError(
+                f"a prompt of {longest} tokens and --max-new-tokens {decoding.max_new_tokens} "
+                f"exceed the model's {tokenizer.max_length} positions"
+            )
+        order = sorted(range(len(block)), key=lambda i: block[i][0])  # by passage
+        rngs, outputs = (Random(block[i][1]) for i in order), []
+        with (
+            torch.no_grad(),
+            devices.autocast(device, decoding.precision),
+            devices.memory_advice("--batch-size"),
+        ):
+            for chunk in _chunks([block[i][0] for i in order], size):
+                outputs += _generate(model, chunk, list(islice(rngs, len(chunk))), tokenizer.end, decoding)
+        texts = [tokenizer.decode(tokens) for _, tokens in sorted(zip(order, outputs, strict=True))]
+        yield from (consensus(texts[i : i + copies]) for i in range(0, len(texts), copies))
+
+
+def _seeded(prompts: Iterable[list[int]], copies: int, seed: int) -> Iterator[tuple[list[int], str]]:
+    """Each text gets a seed from its prompt and how often that has come, so it does not depend on the
+    batch size, the other prompts, or where a run was interrupted."""
+    repeats = Counter[int]()
+    for prompt in prompts:
+        key = crc32(np.array(prompt, "<i4").tobytes())
+        for _ in range(copies):
+            repeats[key] += 1
+            yield prompt, f"{seed} {repeats[key]} {key}"
 
 
 def _chunks(prompts: list[list[int]], size: int) -> Iterator[list[list[int]]]:

@@ -133,10 +133,12 @@ def train(
             if not (logs or evaluates or saves or stop):
                 continue  # nothing above waits for the GPU
             *losses, norm = world.sum(result).tolist()
-            # A bad update leaves every later norm bad too, so none reaches a checkpoint. With fp16
-            # an infinite norm is routine, and the scaler skips that update.
-            if not math.isfinite(sum(losses) + (0 if scaler.is_enabled() else norm)):
-                raise InputError(f"the loss at step {step} is not finite; try a lower --lr")
+            # With fp16 an infinite norm is routine, and the scaler skips that update.
+            checked = sum(losses) + (0 if scaler.is_enabled() else norm)
+            if evaluates or saves or stop:  # an update can ruin the weights before any loss shows it
+                checked += nn.utils.get_total_norm([p.detach() for p in model.parameters()]).item()
+            if not math.isfinite(checked):
+                raise InputError(f"the loss or a weight at step {step} is not finite; try a lower --lr")
             progress.seconds = time.perf_counter() - started
             if logs and first_rank:
                 record = {"step": step, "loss": sum(losses)}

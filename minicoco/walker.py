@@ -1,24 +1,20 @@
 """Weighted random walks over an event graph (CoCoLM §2.1), and their co-occurrence pairs (§2.3)."""
 
-from bisect import bisect
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 from random import Random
 
-from minicoco.errors import InputError
-from minicoco.graph import CO_OCCURRENCE, Graph
+import numpy as np
+
+from minicoco.adjacency import Choices, Neighbours, Span
+from minicoco.graph import EDGE, NUMBER, RELATIONS, Graph, backwards
 
 MIN_FREQUENCY = 5  # rule 1: a walk starts at an event seen more often than this
 TRANSITIVE = {"Precedence", "Succession", "Result", "Reason"}  # rule 2: only these may repeat
-BOOST = 3.0  # rule 3: on the weight of a Reason edge that follows a Condition edge
+BOOST = 3  # rule 3: on the weight of a Reason edge that follows a Condition edge
 HUB = 10.0  # an event with more than this many times the mean weight is down-sampled
 CHUNK = 50_000  # walks that exchange co-occurrence candidates
 TRIES = 20  # at finding a negative
-NOBODY: frozenset[str] = frozenset()
-
-Step = tuple[str, str, float]  # relation, next event, weight
 
 
 @dataclass(slots=True)
@@ -29,117 +25,99 @@ class Walk:
     negative: str | None = None  # is a neighbour of none
 
 
-class Choices:
-    """Draws a step in proportion to its weight."""
+def can_start(graph: Graph) -> np.ndarray:
+    """Rule 1: whether each edge may be the first of a walk. An unknown frequency does not bar it."""
+    return graph.walkable & ~(graph.frequencies <= MIN_FREQUENCY)[graph.edges["head"]]
 
-    __slots__ = ("steps", "totals")
 
-    def __init__(self, steps: list[Step]) -> None:
-        self.steps = steps
-        self.totals = list(accumulate([weight for _, _, weight in steps]))
-
-    def draw(self, uniform: float) -> Step:
-        return self.steps[bisect(self.totals, uniform * self.totals[-1], 0, len(self.steps) - 1)]
+def down_sampling(graph: Graph) -> np.ndarray:
+    """A factor on the chance of visiting each event: word2vec's min(1, √(threshold / weight))."""
+    edges, size = graph.edges, len(graph.events)
+    strength = sum(np.bincount(edges[end], edges["weight"], size) for end in ("head", "tail"))
+    threshold = HUB * np.sum(strength) / np.count_nonzero(strength)
+    return np.sqrt(threshold / np.maximum(strength, threshold))
 
 
 class Walker:
     """Walks `graph` and never puts two events that `other`, the other split, joins in one walk."""
 
     def __init__(self, graph: Graph, other: Graph, rng: Random, max_hops: int = 5) -> None:
-        self.rng, self.max_hops = rng, max_hops
-        self.near, self.apart = graph.neighbours(), other.neighbours()
-        keep = _down_sampling(graph)
-        has_co_occurrence = any(r == CO_OCCURRENCE for g in (graph, other) for _, r, _ in g.weights)
-        self.edges: dict[str, list[Step]] = defaultdict(list)
-        companions: dict[str, list[Step]] = defaultdict(list)
-        for (head, relation, tail), weight in graph.weights.items():
-            if head == tail:
-                continue
-            if relation != CO_OCCURRENCE:
-                self.edges[head].append((relation, tail, weight * keep[tail]))
-            if relation == CO_OCCURRENCE or not has_co_occurrence:
-                companions[head].append((relation, tail, weight * keep[tail]))
-                companions[tail].append((relation, head, weight * keep[head]))
-        self.companions = {event: Choices(steps) for event, steps in companions.items()}
-        # A start weighs as much as its edges, so the first edge of a walk follows the weights too.
-        self.starts = Choices([
-            ("", event, keep[event] * sum(weight for _, _, weight in steps))
-            for event, steps in self.edges.items()
-            if graph.frequencies.get(event, MIN_FREQUENCY + 1) > MIN_FREQUENCY
-        ])  # fmt: skip
-        if not self.starts.steps:
-            raise InputError("the graph has no edge that a walk can start on")
-        self.options: dict[tuple[str, str], Choices] = {}
+        self.events, self.random, self.max_hops = graph.events, rng.random, max_hops
+        self.near, self.apart = Neighbours(graph), Neighbours(other)
+        keep = down_sampling(graph)
 
-    def _options(self, previous: str, event: str) -> Choices:
-        """The steps out of `event` after the relation `previous`, under rules 2 and 3."""
-        choices = self.options[previous, event] = Choices([
-            (relation, tail, weight * (BOOST if (previous, relation) == ("Condition", "Reason") else 1))
-            for relation, tail, weight in self.edges.get(event, ())
-            if relation != previous or relation in TRANSITIVE
-        ])  # fmt: skip
-        return choices
+        def choices(edges: np.ndarray) -> Choices:
+            edges["weight"] *= keep[edges["tail"]]
+            return Choices(edges, len(graph.events), rng)
 
-    def _may_join(self, event: str, events: list[str]) -> bool:
-        return event not in events and self.apart.get(event, NOBODY).isdisjoint(events)
+        self.steps = choices(graph.edges[graph.walkable])
+        has_co_occurrence = not (graph.walkable.all() and other.walkable.all())
+        together = graph.edges[graph.walkable != has_co_occurrence]
+        self.companions = choices(np.concatenate([together, backwards(together)]))
+        # Starting is a step out of event 0 that is as likely as the edges that it leads to. So the
+        # first edge of a walk follows the weights too.
+        first = graph.edges[can_start(graph)]
+        starts = np.zeros(len(first), EDGE)
+        starts["tail"], starts["weight"] = first["head"], first["weight"] * keep[first["tail"]]
+        self.starts = choices(starts)
 
-    def _draw(self, choices: Choices, events: list[str]) -> Step | None:
-        """A step to an event that may join the walk. If the first draw may not, drawing once more
-        among those that may gives each exactly its share."""
-        while choices.steps:
-            step = choices.draw(self.rng.random())
-            if self._may_join(step[1], events):
-                return step
-            choices = Choices([step for step in choices.steps if self._may_join(step[1], events)])
+    def _options(self, event: int, previous: str | None) -> list[Span]:
+        """The edges out of `event` after the relation `previous`."""
+        start, end = self.steps.span(event)
+        if previous is None or previous in TRANSITIVE:
+            return [(start, end)]
+        first, last = self.steps.span(event, NUMBER[previous])
+        spans = [(start, first), (last, end)]  # rule 2
+        if previous == "Condition":  # rule 3: a span that is listed again is likelier
+            spans += [self.steps.span(event, NUMBER["Reason"])] * (BOOST - 1)
+        return spans
+
+    def _may_join(self, event: int, path: list[int]) -> bool:
+        return event not in path and not self.apart.joins(event, path)
+
+    def walk(self) -> tuple[list[int], list[str]]:
+        """Aims for 1 to `max_hops` hops, all equally likely, and stops early at a dead end."""
+        path = [self.starts.tails[self.starts.draw([self.starts.span(0)], lambda _: True) or 0]]
+        relations, relation = [], None
+        for _ in range(1 + int(self.random() * self.max_hops)):
+            edge = self.steps.draw(self._options(path[-1], relation), lambda tail: self._may_join(tail, path))
+            if edge is None:
+                break
+            relation = RELATIONS[self.steps.relations[edge]]
+            path.append(self.steps.tails[edge])
+            relations.append(relation)
+        return path, relations
+
+    def _positive(self, path: list[int]) -> int | None:
+        first = int(self.random() * len(path))
+        for event in path[first:] + path[:first]:
+            edge = self.companions.draw(
+                [self.companions.span(event)], lambda tail: self._may_join(tail, path)
+            )
+            if edge is not None:
+                return self.companions.tails[edge]
         return None
 
-    def walk(self) -> Walk:
-        """Aims for 1 to `max_hops` hops, all equally likely, and stops early at a dead end."""
-        relation, event, _ = self.starts.draw(self.rng.random())
-        events, relations = [event], []
-        for _ in range(1 + int(self.rng.random() * self.max_hops)):
-            step = self._draw(self.options.get((relation, event)) or self._options(relation, event), events)
-            if step is None:
-                break
-            relation, event, _ = step
-            events.append(event)
-            relations.append(relation)
-        return Walk(events, relations)
+    def _negative(self, path: list[int], pool: list[int]) -> int | None:
+        """Takes it out of the pool."""
+        for _ in range(TRIES):
+            i = int(self.random() * len(pool))
+            if self._may_join(pool[i], path) and not self.near.joins(pool[i], path):
+                pool[i], pool[-1] = pool[-1], pool[i]
+                return pool.pop()
+        return None
 
     def walks(self, count: int) -> Iterator[Walk]:
-        """Drawn with replacement, since removing repeats would flatten the weights."""
-        for done in range(0, count, CHUNK):
-            walks = [self.walk() for _ in range(min(CHUNK, count - done))]
-            self._add_candidates(walks)
-            yield from walks
+        """Drawn with replacement, since removing repeats would flatten the weights.
 
-    def _positive(self, events: list[str]) -> str | None:
-        first = int(self.rng.random() * len(events))
-        for event in events[first:] + events[:first]:
-            if event in self.companions and (step := self._draw(self.companions[event], events)):
-                return step[1]
-        return None
-
-    def _add_candidates(self, walks: list[Walk]) -> None:
-        """The negatives are the positives, dealt out again. So every event is as often one as the
+        The negatives are the positives, dealt out again. So every event is as often one as the
         other, and the candidate alone says nothing about the label."""
-        positives = [self._positive(walk.events) for walk in walks]
-        pool = [event for event in positives if event]
-        for walk, positive in zip(walks, positives, strict=True):
-            for _ in range(TRIES if positive else 0):
-                i = int(self.rng.random() * len(pool))
-                if self._may_join(pool[i], walk.events) and self.near[pool[i]].isdisjoint(walk.events):
-                    walk.positive, walk.negative = positive, pool[i]
-                    pool[i] = pool[-1]
-                    pool.pop()
-                    break
-
-
-def _down_sampling(graph: Graph) -> dict[str, float]:
-    """A factor on the chance of visiting each event: word2vec's min(1, √(threshold / weight))."""
-    strength: dict[str, float] = defaultdict(float)
-    for (head, _, tail), weight in graph.weights.items():
-        strength[head] += weight
-        strength[tail] += weight
-    threshold = HUB * sum(strength.values()) / max(1, len(strength))
-    return {event: min(1.0, (threshold / weight) ** 0.5) for event, weight in strength.items()}
+        for done in range(0, count, CHUNK):
+            drawn = [self.walk() for _ in range(min(CHUNK, count - done))]
+            positives = [self._positive(path) for path, _ in drawn]
+            pool = [event for event in positives if event is not None]
+            for (path, relations), positive in zip(drawn, positives, strict=True):
+                walk = Walk([self.events[event] for event in path], relations)
+                if positive is not None and (negative := self._negative(path, pool)) is not None:
+                    walk.positive, walk.negative = self.events[positive], self.events[negative]
+                yield walk

@@ -8,8 +8,9 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
+from data_prep.aser import WEIGHTS
 from data_prep.built_in import FOLDER
-from minicoco.graph import CONNECTIVES
+from minicoco.graph import CONNECTIVES, RELATIONS
 
 FAMILIES = ["bert", "roberta", "gpt2"]
 TEXT = (FOLDER / "events.tsv").read_text() + (FOLDER / "processes_train.jsonl").read_text()
@@ -74,6 +75,25 @@ def build_model(folder, family, hidden=32, layers=2, heads=2, positions=128, voc
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def create_aser(database, version):
+    """The empty tables of ASER's KG.db."""
+    events = (
+        "verbs TEXT, skeleton_words_clean TEXT, skeleton_words TEXT, words TEXT, pattern TEXT, frequency REAL"
+    )
+    ends = "event1_id TEXT, event2_id TEXT"
+    if version == 2:
+        events = "frequency REAL, pattern TEXT, verbs TEXT, skeleton_words TEXT, words TEXT, info BLOB"
+        ends = "hid TEXT, tid TEXT"
+    weights = ", ".join(f"{name} REAL DEFAULT 0" for name in sorted(WEIGHTS))
+    database.execute(f"CREATE TABLE Eventualities (_id PRIMARY KEY, {events})")
+    database.execute(f"CREATE TABLE Relations (_id PRIMARY KEY, {ends}, {weights})")
+
+
+def weights_of(graph):
+    """(head, relation, tail) -> weight."""
+    return {(graph.events[a], RELATIONS[r], graph.events[b]): w for a, r, b, w in graph.edges.tolist()}
 
 
 def write_rows(path, rows):

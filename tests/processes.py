@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from safetensors.torch import load_file
 
 import eval as evaluation
+from minicoco import run_folder
+from minicoco.sampling import complete
 from tests.builders import read_rows
 
 ROOT = Path(__file__).parents[1]
@@ -19,11 +22,23 @@ def python(*arguments):
     )
 
 
-def torchrun(ranks, arguments):
+def launcher(ranks):
     launch = f"-m torch.distributed.run --nproc-per-node {ranks} --local-addr 127.0.0.1"
-    meeting = "--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"  # any free port
-    result = python(*launch.split(), *meeting.split(), "train.py", *arguments)
+    return f"{launch} --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0".split()  # any free port
+
+
+def torchrun(ranks, arguments, script=("train.py",)):
+    result = python(*launcher(ranks), *script, *arguments)
     assert result.returncode == 0, result.stderr
+
+
+def weights(out):
+    return load_file(out / "model.safetensors")
+
+
+def moments(out):
+    """Adam's running mean of the gradients, which unlike the weights shows an error of scale."""
+    return {key: x for key, x in load_file(out / run_folder.RESUME).items() if key.startswith("exp_avg/")}
 
 
 def log_of(out):
@@ -42,6 +57,10 @@ def call(main, *arguments):
     """Run a script in this process. A string with spaces is one argument, unless it starts with "--"."""
     split = [str(a).split() if str(a).startswith("--") else [str(a)] for a in arguments]
     main([word for words in split for word in words])
+
+
+def texts(*arguments):
+    return list(complete(*arguments))
 
 
 def scores(capsys, *arguments):

@@ -1,9 +1,13 @@
 import json
+import os
+import shutil
+import socket
 
 import pytest
 
 import eval as evaluation
 import generate
+import train
 from data_prep.__main__ import main as prepare
 from data_prep.built_in import FOLDER
 from minicoco.errors import InputError
@@ -12,7 +16,7 @@ from minicoco.influences import Influence
 from minicoco.plots import plot_graph
 from tests.builders import read_rows, write_rows
 from tests.oracles import blank
-from tests.processes import call, python
+from tests.processes import call, python, scores
 
 SCRIPTS = [["train.py"], ["generate.py"], ["eval.py"], ["-m", "data_prep"]]
 
@@ -28,19 +32,55 @@ def test_help_shows_an_example_without_importing_torch(script):
     ("arguments", "message"),
     [
         ("-m data_prep walks --graph missing.tsv --out {out}", "missing.tsv: No such file"),
+        ("-m data_prep walks --graph {bad}/negative.tsv --out {out}", "line 1: the weight must be"),
         ("eval.py generations pyproject.toml", "pyproject.toml, line 1: expected one JSON object"),
         ("train.py eigen --model x --out {out} --batch-size 0", "must be at least 1"),
         ("train.py eigen --model x --out {out} --lr nan", "must be at least 0"),
+        ("train.py cocolm --model x --out {out} --train {bad}/empty", "holds no data"),
         ("generate.py --model x --passage p", "go together"),
-        ("generate.py --model {out}/no/model --prompt p", "is no folder"),
+        ("generate.py --model {bad}/cut --prompt p", "damaged or incomplete"),
+        ("generate.py --model {bert} --prompt p", "needs a GPT-2"),
+        ("generate.py --model some/model --prompt p", "hub did not supply it"),
     ],
 )
-def test_bad_input_gives_a_message_and_no_traceback(tmp_path, arguments, message):
-    result = python(*arguments.format(out=tmp_path).split())
-    assert (
-        result.returncode and message in result.stderr.splitlines()[-1] and "Traceback" not in result.stderr
-    )
-    assert not list(tmp_path.iterdir())
+def test_bad_input_gives_one_line(tiny, tmp_path, monkeypatch, arguments, message):
+    bad = shutil.copytree(tiny["gpt2"], tmp_path / "bad" / "cut").parent
+    os.truncate(bad / "cut" / "model.safetensors", 9000)
+    (bad / "negative.tsv").write_text("a\tso\tb\t-1")
+    (bad / "empty").touch()
+    with socket.socket() as deaf:  # no network: the hub is at a port of ours that does not listen
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        result = python(*arguments.format(out=tmp_path / "out", bad=bad, bert=tiny["bert"]).split())
+    [line] = result.stderr.splitlines()
+    assert result.returncode and line.startswith("error: ") and message in line
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_users_table_trains_generates_and_draws_with_its_own_relations(tiny, tmp_path, capsys):
+    table, train_file, dev, out = (tmp_path / name for name in ("mine.csv", "train", "dev", "out"))
+    rows = "".join(f"{i};p{i};rain;Prevents;fire\n{i};p{i};rain;costs $5 or $6;mud\n" for i in range(11))
+    table.write_text(f"ID;Passage;Source;Relation;Target\n{rows}")
+    call(prepare, "influences", "--table", table, "--out", train_file, "--dev-out", dev)
+    assert [row["passage"] for row in read_rows(dev)] == ["p0", "p0", "p9", "p9"] and len(
+        read_rows(train_file)
+    ) == 18
+    call(train.main, "eigen", "--model", tiny["gpt2"], "--train", table, "--out", out, "--max-steps 1")
+    call(generate.main, "--model", out, "--input", table, "--out", tmp_path / "p", "--max-new-tokens 2")
+    assert read_rows(tmp_path / "p")[-1]["ID"] == "10"
+    assert scores(capsys, "generations", tmp_path / "p")["groups"]["prevents"]["n"] == 11
+    call(generate.main, "--model", out, f"--passage p --event e --max-new-tokens 2 --plot {tmp_path}/g.svg")
+    assert "  prevents: " in capsys.readouterr().out and "costs $5 or $6" in (tmp_path / "g.svg").read_text()
+    for row, message in (
+        (
+            {"passage": "p", "source": "s", "relation": "helps"},
+            "line 1: unknown relation 'helps'; .* prevents",
+        ),
+        ({"source": "s", "relation": "prevents"}, "line 1: the field 'passage' is missing"),
+    ):
+        with pytest.raises(InputError, match=message):
+            call(generate.main, "--model", out, "--input", write_rows(dev, [row]), "--out", tmp_path / "p")
 
 
 def test_walks_repeat_with_the_seed_in_any_process(tmp_path):

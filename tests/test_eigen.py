@@ -141,7 +141,9 @@ def test_a_long_passage_is_cut_and_the_question_and_target_are_kept(tiny):
 
 def test_a_target_leaves_half_of_the_positions_to_the_prompt(tiny, capsys):
     source = Checkpoint(tiny["gpt2"])
-    asked, half = (eigen.answer(source.load(), source, [SAMPLE], Decoding("greedy", n)) for n in (999, 64))
+    asked, half = (
+        next(eigen.answer(source.load(), source, [SAMPLE], Decoding("greedy", n))) for n in (999, 64)
+    )
     assert asked == half and capsys.readouterr().err.count("targets stop at 64 tokens") == 1
 
 

@@ -11,12 +11,11 @@ import train
 from minicoco import compiling, devices, trainer
 from minicoco.checkpoint import Checkpoint
 from minicoco.packing import pack
-from minicoco.sampling import complete
 from minicoco.settings import Decoding
 from tests import made_up
 from tests.builders import build_model, read_rows
 from tests.oracles import loss_and_gradients, random_examples, scorer_for
-from tests.processes import call, log_of, scores, torchrun
+from tests.processes import call, log_of, scores, texts, torchrun
 
 pytestmark = pytest.mark.gpu
 RUN = "--max-steps 30 --batch-size 32 --eval-every 15 --compile graphs"
@@ -85,11 +84,11 @@ def test_nccl_and_ddp_on_every_gpu(command, tmp_path):
 def test_generation_matches_the_cpu(tiny, method):
     source, prompts = Checkpoint(tiny["gpt2"]), [e.tokens for e in random_examples(Random(0), 40, 300, [])]
     exact = Decoding(method, 6, precision="fp32")
-    expected = complete(source.load(), source.tokenizer, prompts, exact)
+    expected = texts(source.load(), source.tokenizer, prompts, exact)
     model = source.load().to(devices.choose())
-    assert complete(model, source.tokenizer, prompts, exact) == expected
+    assert texts(model, source.tokenizer, prompts, exact) == expected
     if method == "greedy":
-        rounded = complete(model, source.tokenizer, prompts, Decoding(method, 6))
+        rounded = texts(model, source.tokenizer, prompts, Decoding(method, 6))
         assert sum(a == b for a, b in zip(rounded, expected, strict=True)) >= 30
 
 

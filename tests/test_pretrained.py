@@ -7,10 +7,10 @@ from torch.testing import assert_close
 from minicoco import cocolm
 from minicoco.checkpoint import Checkpoint
 from minicoco.packing import Example
-from minicoco.sampling import complete
 from minicoco.settings import Decoding
 from minicoco.walker import Walk
 from tests.oracles import our_probabilities, reference_model, their_greedy, their_probabilities
+from tests.processes import texts
 
 pytestmark = pytest.mark.pretrained
 WALKS = [
@@ -57,4 +57,4 @@ def test_decoder(name):
         our_probabilities(model, examples), their_probabilities(reference, examples), atol=1e-4, rtol=0
     )
     expected = [tokenizer.decode(their_greedy(reference, prompt, 16, tokenizer.end)) for prompt in prompts]
-    assert complete(model, tokenizer, prompts, Decoding("greedy", 16)) == expected
+    assert texts(model, tokenizer, prompts, Decoding("greedy", 16)) == expected

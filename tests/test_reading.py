@@ -4,7 +4,10 @@ from data_prep.graphs import read_graph
 from data_prep.influences import read_influences
 from data_prep.walks import read_walks
 from minicoco.errors import InputError
+from minicoco.files import write_jsonl
 from minicoco.graph import CONNECTIVES
+from minicoco.influences import Influence
+from tests.builders import weights_of
 
 EDGES = {("café, shut", "Result", "null"): 1.5, ("NA", "Reason", 'i say "no"'): 1.0}
 INFLUENCE = '{"passage": "p", "source": "s", "relation": "helps", "hop": 1, "target": "t"}'
@@ -30,15 +33,18 @@ def file(tmp_path):
         "My graph;;;\n\nweight;tail;note;relation;head\n"
         '1,5;null;x;result;"café,\nshut"\n1;i say "no";;Reason;NA\n',
         'café, shut;Result;null;1\ncafé, shut;Result;null;0,5\nNA;Reason;i say "no"\n',
+        '"café,\r\n\r\nshut"\tso\tnull\t1.5\r\nNA\tReason\t"i say\n""no"""\r\n',
+        '\ufeff\n{"Source": "café, shut", "rel": "so", "tail": "null", "weight": 1.5, "id": 7}\r\n'
+        '{"tail": "i say \\"no\\"", "relation": "Reason", "head": "NA", "weight": null}',
     ],
 )
 def test_edge_lists_as_people_save_them(file, content):
-    assert read_graph([file(content)]).weights == EDGES
+    assert weights_of(read_graph([file(content)])) == EDGES
 
 
 def test_a_stray_quote_in_a_tsv_swallows_no_line(file):
     graph = read_graph([file('"hi" he says\tso\ti wave\n"oh\tso\ti jump\na\tso\tb"\n')])
-    assert [(head, tail) for head, _, tail in graph.weights] == [
+    assert [(head, tail) for head, _, tail in weights_of(graph)] == [
         ('"hi" he says', "i wave"),
         ('"oh', "i jump"),
         ("a", 'b"'),
@@ -58,13 +64,13 @@ def test_a_stray_quote_in_a_tsv_swallows_no_line(file):
     ],
 )
 def test_conceptnet_relations_read_in_the_right_direction(file, head, relation, tail, sentence):
-    [(first, name, last)] = read_graph([file(f"{head}\t{relation}\t{tail}")]).weights
+    [(first, name, last)] = weights_of(read_graph([file(f"{head}\t{relation}\t{tail}")]))
     assert f"{first} {CONNECTIVES[name]} {last}" == sentence
 
 
 def test_dropped_edges_are_counted(file, capsys):
     graph = read_graph([file("a\tso\tb\na\tException\tb\na\tso\ta\nb\tso\tc\t0\na\tco-occurrence\tc\n")])
-    assert list(graph.weights) == [("a", "Result", "b"), ("a", "Co_Occurrence", "c")]
+    assert list(weights_of(graph)) == [("a", "Result", "b"), ("a", "Co_Occurrence", "c")]
     assert (
         "of 5 edges, 2 kept, 1 dropped for a relation with no connective, 1 dropped as loops"
         in capsys.readouterr().err
@@ -111,7 +117,6 @@ def test_bad_edge_lists(file, content, message):
         ),
         (read_walks, INFLUENCE, "line 1: the field 'events' is missing"),
         (read_influences, INFLUENCE + "\n" + INFLUENCE[:-9], "line 2: expected one JSON object"),
-        (read_influences, INFLUENCE.replace("helps", "likes"), "line 1: unknown relation 'likes'"),
         (read_influences, INFLUENCE.replace("1", "0"), "line 1: hop must be"),
         (read_influences, INFLUENCE.replace('"t"', '"\\ud83d"'), "line 1: .*surrogates"),
     ],
@@ -125,3 +130,28 @@ def test_influences_as_people_save_them(file):
     clean = read_influences(file(INFLUENCE.replace("helps", "helped-by")))
     typed = INFLUENCE.replace("helps", "Is Helped By").replace("1", "1.0")
     assert read_influences(file(f"\ufeff{typed}\r\n\r\n")) == clean
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "passage,source,relation,hop,target\np é,null,helped-by,2,NA\np é,s,keeps away,,t\n",
+        '\ufeffMine\r\n\r\nTarget;HOP;Relation;Source;Context\r\nNA;2,0;Is helped by;null;"p\né"\r\n;;;;\r\n'
+        "t;NA;Keeps  Away;s;p é\r\n",
+    ],
+)
+def test_influence_tables_keep_the_users_own_relations(file, content, capsys):
+    assert read_influences(file(content)) == [
+        Influence("p é", "null", "helped-by", 2, "NA"),
+        Influence("p é", "s", "keeps away", None, "t"),
+    ]
+    assert "1 keeps away" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_walks_on_disk_come_in_any_order_and_outlast_their_file(file, end):
+    lines = [f'{{"events": ["é{i}", "b"], "relations": ["so"]}}' for i in range(3)]
+    path = file("\ufeff" + end.join([lines[0], "", " \xa0", lines[1], lines[2]]))
+    walks = read_walks(path)
+    write_jsonl(path, [{}])
+    assert [walks[i].events[0] for i in (2, 0, 1, -3)] == ["é2", "é0", "é1", "é0"] and len(list(walks)) == 3

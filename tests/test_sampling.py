@@ -7,9 +7,10 @@ import torch
 
 from minicoco.checkpoint import Checkpoint
 from minicoco.errors import InputError
-from minicoco.sampling import complete, consensus, nucleus
+from minicoco.sampling import consensus, nucleus
 from minicoco.settings import Decoding
 from tests.oracles import random_examples, reference_model, their_greedy
+from tests.processes import texts
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def test_cached_batched_greedy_equals_uncached_single(source, seed):
     tokenizer.end = Counter(token for tokens in unstopped for token in set(tokens)).most_common(1)[0][0]
     expected = [their_greedy(reference, prompt, 12, tokenizer.end) for prompt in prompts]
     assert len(set(map(len, expected))) > 1
-    assert complete(source.load(), tokenizer, prompts, Decoding("greedy", 12)) == list(
+    assert texts(source.load(), tokenizer, prompts, Decoding("greedy", 12)) == list(
         map(tokenizer.decode, expected)
     )
 
@@ -40,11 +41,11 @@ def test_a_sample_depends_on_the_seed_and_not_on_the_batch(source):
         [[9, *prompt, i] for i, prompt in enumerate(prompts_for(0))],
         Decoding(max_new_tokens=5),
     )
-    together = complete(model, source.tokenizer, prompts, decoding)
-    assert together == [complete(model, source.tokenizer, [prompt], decoding)[0] for prompt in prompts]
-    assert together == complete(model, source.tokenizer, prompts, replace(decoding, batch_size=3))
-    assert together != complete(model, source.tokenizer, prompts, replace(decoding, seed=1))
-    assert len(set(complete(model, source.tokenizer, prompts[:1] * 5, decoding))) == 5
+    together = texts(model, source.tokenizer, prompts, decoding)
+    assert together == [texts(model, source.tokenizer, [prompt], decoding)[0] for prompt in prompts]
+    assert together == texts(model, source.tokenizer, prompts, replace(decoding, batch_size=3))
+    assert together != texts(model, source.tokenizer, prompts, replace(decoding, seed=1))
+    assert len(set(texts(model, source.tokenizer, prompts[:1] * 5, decoding))) == 5
 
 
 @pytest.mark.parametrize(
@@ -60,12 +61,12 @@ def test_the_nucleus_includes_the_token_that_crosses_p(top_p, kept):
 def test_consensus_is_the_sample_most_like_the_others(source):
     assert consensus(["less wind", "more rain falls", "more rain", "more snow", "heavy rain"]) == "more rain"
     model, prompts = source.load(), prompts_for(0, 1)
-    samples = complete(model, source.tokenizer, prompts * 6, Decoding(max_new_tokens=8))
-    assert complete(model, source.tokenizer, prompts, Decoding("consensus", 8, samples=6)) == [
+    samples = texts(model, source.tokenizer, prompts * 6, Decoding(max_new_tokens=8))
+    assert texts(model, source.tokenizer, prompts, Decoding("consensus", 8, samples=6)) == [
         consensus(samples)
     ]
 
 
 def test_too_long_a_prompt_is_refused(source):
     with pytest.raises(InputError, match="128 positions"):
-        complete(source.load(), source.tokenizer, [[5] * 100], Decoding(max_new_tokens=29))
+        texts(source.load(), source.tokenizer, [[5] * 100], Decoding(max_new_tokens=29))

@@ -24,7 +24,7 @@ from minicoco.settings import Decoding
 from minicoco.task import Scorer
 from minicoco.walker import Walk
 from tests import made_up
-from tests.builders import read_rows, write_rows
+from tests.builders import read_rows, weights_of, write_rows
 from tests.oracles import loss_and_gradients
 from tests.processes import call, log_of
 
@@ -87,13 +87,13 @@ def test_atomic_fragments_become_events(tmp_path):
         "oWant\tnone",
     ]
     (tmp_path / "atomic.tsv").write_text("".join(f"PersonX runs\t{tail}\n" for tail in tails))
-    assert [edge[1:] for edge in read_graph([tmp_path / "atomic.tsv"]).weights] == [
+    assert {edge[1:] for edge in weights_of(read_graph([tmp_path / "atomic.tsv"]))} == {
         ("Reason", "PersonX wants to win"),
         ("Result", "PersonX wants to rest"),
         ("Result", "others feel proud"),
         ("Result", "PersonX sweats"),
         ("Succession", "PersonX manages to train"),
-    ]
+    }
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_a_checkpoint_generates_from_the_prompt_that_it_was_trained_on(
     monkeypatch.setattr(
         eigen, "complete", lambda _, tokenizer, prompts, *rest: map(tokenizer.decode, prompts)
     )
-    assert eigen.answer(source.load(), source, [SAMPLE], Decoding()) == [prompt.strip()]
+    assert list(eigen.answer(source.load(), source, [SAMPLE], Decoding())) == [prompt.strip()]
 
 
 def test_without_reverse_trains_on_the_forward_half(command, tmp_path):
@@ -129,7 +129,7 @@ def test_a_model_is_not_asked_for_what_its_data_lacked(command, tmp_path, capsys
     call(generate.main, "--model", out, "--passage p --event e --max-new-tokens 2")
     printed = capsys.readouterr().out
     assert "  helps: " in printed and "helped by" not in printed
-    with pytest.raises(InputError, match="without reverse samples"):
+    with pytest.raises(InputError, match="asks for causes .* knows helps, hurts"):
         call(generate.main, "--model", out, "--questions", made_up.wiqa(tmp_path, 1), "--out", tmp_path / "q")
 
 

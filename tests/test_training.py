@@ -1,40 +1,23 @@
-import signal
-import subprocess
-import sys
-import time
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 import torch
-from safetensors.torch import load_file
-from torch.testing import assert_close
 
 import train
 from data_prep.influences import read_influences
 from data_prep.walks import read_walks
-from minicoco import cocolm, eigen, run_folder, trainer
+from minicoco import cocolm, eigen, trainer
 from minicoco.checkpoint import Checkpoint
 from minicoco.devices import World
-from minicoco.errors import InputError
 from minicoco.evaluation import Outcome
 from minicoco.settings import Settings
 from minicoco.steps import Steps
 from minicoco.task import Scorer
 from tests.builders import read_rows, write_rows
-from tests.processes import ROOT, assert_same_log, log_of, python, torchrun
+from tests.processes import log_of, python, weights
 
 CPU = torch.device("cpu")
-TASKS = ["cocolm", "eigen"]
-
-
-def weights(out):
-    return load_file(out / "model.safetensors")
-
-
-def moments(out):
-    """Adam's running mean of the gradients, which unlike the weights shows an error of scale."""
-    return {key: x for key, x in load_file(out / run_folder.RESUME).items() if key.startswith("exp_avg/")}
 
 
 @pytest.mark.parametrize(("task", "family"), [("cocolm", "bert"), ("cocolm", "roberta"), ("eigen", "gpt2")])
@@ -70,18 +53,6 @@ def test_both_auxiliary_heads_learn_a_made_up_rule(command, tmp_path, family):
     assert log_of(out)[-1]["dev_relation_accuracy"] == log_of(out)[-1]["dev_cooccurrence_accuracy"] == 100
 
 
-@pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize(("ranks", "batch"), [(1, 7), (2, 7), (3, 2)])
-def test_ranks_and_micro_batches_give_the_same_update(command, tmp_path, task, ranks, batch):
-    """Shares are unequal, and with three ranks one has no examples."""
-    options = f"--dropout 0 --clip 1e9 --batch-size {batch}"
-    train.main(command(task, tmp_path / "plain", options))
-    split = command(task, tmp_path / "split", f"{options} --micro-batch-size 3")
-    train.main(split) if ranks == 1 else torchrun(ranks, split)
-    assert_same_log(tmp_path / "split", tmp_path / "plain", rel=1e-4)
-    assert_close(moments(tmp_path / "split"), moments(tmp_path / "plain"), atol=1e-5, rtol=1e-3)
-
-
 def test_weights_that_no_objective_uses_are_kept_from_ddp(tiny, monkeypatch):
     monkeypatch.setattr(trainer, "DDP", lambda module: module)
     scorer = trainer._distribute(Scorer(Checkpoint(tiny["bert"]).load(), cocolm.OBJECTIVES[:1]), CPU)
@@ -89,58 +60,6 @@ def test_weights_that_no_objective_uses_are_kept_from_ddp(tiny, monkeypatch):
         "pooler.weight",
         "pooler.bias",
     ]
-
-
-@pytest.mark.parametrize(
-    ("task", "stop"),
-    [
-        ("cocolm", signal.SIGKILL),
-        ("eigen", signal.SIGKILL),
-        ("eigen", signal.SIGINT),
-        ("cocolm", signal.SIGTERM),
-    ],
-)
-def test_a_stopped_run_resumes_to_the_same_bits(command, tmp_path, task, stop):
-    whole, broken = tmp_path / "whole", tmp_path / "broken"
-    options = "--max-steps 60 --eval-every 25 --save-every 7"
-    train.main(command(task, whole, options))
-    with subprocess.Popen([sys.executable, "train.py", *command(task, broken, options)], cwd=ROOT) as process:
-        while not (broken / "log.jsonl").exists() or (broken / "log.jsonl").read_text().count("\n") < 10:
-            assert process.poll() is None
-            time.sleep(0.005)
-        process.send_signal(signal.SIGSTOP)
-        with pytest.raises(InputError, match="in use"):
-            train.main(command(task, broken, options))
-        process.send_signal(stop)
-        process.send_signal(signal.SIGCONT)
-    assert process.returncode == (-9 if stop == signal.SIGKILL else 130)
-    train.main(command(task, broken, options))
-    assert_close(weights(broken), weights(whole), atol=0, rtol=0)
-    assert log_of(broken) == log_of(whole)
-
-
-def test_a_finished_run_is_left_alone_and_another_is_refused(command, data, tiny, tmp_path):
-    train.main(command("eigen", tmp_path))
-
-    def contents():
-        return {path: path.read_bytes() for path in tmp_path.iterdir()}
-
-    before = contents()
-    train.main(command("eigen", tmp_path, "--micro-batch-size 2 --log-every 3"))
-    for options, message in (
-        ("--lr 0.5", "lr was 0.001"),
-        (f"--train {data['eigen']}/dev.jsonl", "train data was"),
-    ):
-        with pytest.raises(InputError, match=message):
-            train.main(command("eigen", tmp_path, options))
-    with pytest.raises(InputError, match="also --model"):
-        train.main(command("eigen", tmp_path, f"--model {tmp_path}"))
-    with pytest.raises(InputError, match="not from this run"):
-        train.main(command("eigen", tiny["bert"]))
-    assert contents() == before
-    (tmp_path / run_folder.RESUME).unlink()
-    with pytest.raises(InputError, match="finished run"):
-        train.main(command("eigen", tmp_path))
 
 
 def test_the_best_model_on_dev_is_the_one_exported(command, tmp_path, monkeypatch):
@@ -158,13 +77,6 @@ def test_the_best_model_on_dev_is_the_one_exported(command, tmp_path, monkeypatc
         False,
         False,
     ]
-
-
-def test_a_non_finite_loss_leaves_the_last_checkpoint_good(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "learning_rate", lambda step, *_: 1e-3 if step < 2 else float("inf"))
-    with pytest.raises(InputError, match="not finite"):
-        train.main(command("eigen", tmp_path, "--max-steps 8 --save-every 2 --log-every 100"))
-    assert all(x.isfinite().all() for x in (weights(tmp_path) | moments(tmp_path)).values())
 
 
 def test_the_rate_warms_up_and_decays():

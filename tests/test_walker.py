@@ -1,7 +1,8 @@
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import combinations, pairwise
 from random import Random
 
+import numpy as np
 import pytest
 
 from data_prep.built_in import FOLDER
@@ -10,17 +11,24 @@ from data_prep.walks import make_walks, read_walks
 from minicoco.errors import InputError
 from minicoco.graph import CO_OCCURRENCE, CONNECTIVES, Graph
 from minicoco.walker import BOOST, TRANSITIVE, Walker
+from tests.builders import weights_of
 
 
 def graph_of(text, **frequencies):
-    graph = Graph(frequencies=frequencies)
-    for head, relation, tail, weight in map(str.split, text.split(",")):
-        graph.add(head, relation, tail, float(weight))
-    return graph
+    edges = [(a, relation, b, float(w)) for a, relation, b, w in map(str.split, text.split(","))]
+    return Graph.of(edges, frequencies.items())
 
 
 def walks_on(graph, count=20_000):
-    return list(Walker(graph, Graph(), Random(0)).walks(count))
+    return list(Walker(*graph.split(0, None), Random(0)).walks(count))
+
+
+def neighbours(edges):
+    near = defaultdict(set)
+    for head, _, tail in edges:
+        near[head].add(tail)
+        near[tail].add(head)
+    return near
 
 
 def shares(values):
@@ -68,24 +76,20 @@ def test_a_hub_is_down_sampled():
 
 
 def test_walks_are_paths_of_one_to_five_hops(sample):
-    walks = walks_on(sample, 5000)
+    walks, edges = walks_on(sample, 5000), weights_of(sample)
     assert {len(walk.relations) for walk in walks} == {1, 2, 3, 4, 5}
     assert {relation for walk in walks for relation in walk.relations} == set(CONNECTIVES)
     for walk in walks:
         assert len(set(walk.events)) == len(walk.events)
-        assert all(
-            edge in sample.weights for edge in zip(walk.events, walk.relations, walk.events[1:], strict=False)
-        )
+        assert all(edge in edges for edge in zip(walk.events, walk.relations, walk.events[1:], strict=False))
         assert all(a != b or a in TRANSITIVE for a, b in pairwise(walk.relations))
 
 
 @pytest.mark.parametrize("with_co_occurrence", [True, False])
 def test_candidates_are_right_and_give_nothing_away(sample, with_co_occurrence):
-    graph = Graph({e: w for e, w in sample.weights.items() if with_co_occurrence or e[1] != CO_OCCURRENCE})
-    near = graph.neighbours()
-    companions = Graph(
-        {e: 1 for e in graph.weights if (e[1] == CO_OCCURRENCE) == with_co_occurrence}
-    ).neighbours()
+    edges = [e for e in weights_of(sample) if with_co_occurrence or e[1] != CO_OCCURRENCE]
+    graph, near = Graph.of((*edge, 1) for edge in edges), neighbours(edges)
+    companions = neighbours(e for e in edges if (e[1] == CO_OCCURRENCE) == with_co_occurrence)
     walks = [walk for walk in walks_on(graph, 5000) if walk.positive]
     assert len(walks) > 4500
     for walk in walks:
@@ -113,7 +117,7 @@ def test_no_dev_pair_meets_in_training(tmp_path):
         for pair in combinations([*walk.events, candidate], 2)
     }
     assert not met & {frozenset(pair) for walk in dev for pair in pairwise(walk.events)}
-    near = read_graph([FOLDER / "events.tsv"]).neighbours()
+    near = neighbours(weights_of(read_graph([FOLDER / "events.tsv"])))
     linked = {frozenset((w.positive, e)) for w in dev if w.positive for e in near[w.positive] & set(w.events)}
     assert linked and not met & linked
 
@@ -122,17 +126,35 @@ def test_the_split_keeps_both_directions_of_a_pair_together():
     graph = graph_of(
         ",".join(f"a{i} Result b{i} 1, b{i} Reason a{i} 1, b{i} {CO_OCCURRENCE} a{i} 1" for i in range(20))
     )
-    train, dev = graph.split(0.25, Random(0))
-    assert (len(train.weights), len(dev.weights)) == (45, 15)
-    assert not train.neighbours().keys() & dev.neighbours().keys()
+    train, dev = map(weights_of, graph.split(0.25, np.random.default_rng(0)))
+    assert (len(train), len(dev)) == (45, 15)
+    assert not neighbours(train).keys() & neighbours(dev).keys()
 
 
 def test_turning_an_edge_keeps_its_meaning():
-    turned = graph_of("a Result b 2, a Succession c 1, a Contrast d 1").turned(1, Random(0))
-    assert turned == graph_of("b Reason a 2, c Precedence a 1, a Contrast d 1")
+    turned = graph_of("a Result b 2, a Succession c 1, a Contrast d 1").turned(1, np.random.default_rng(0))
+    assert weights_of(turned) == weights_of(graph_of("b Reason a 2, c Precedence a 1, a Contrast d 1"))
 
 
-@pytest.mark.parametrize("edges", [f"a {CO_OCCURRENCE} b 1", "a Result a 1"])
-def test_a_graph_with_no_path_is_an_error(edges):
-    with pytest.raises(InputError, match="no edge"):
-        walks_on(graph_of(edges))
+def test_a_light_step_keeps_its_share_beside_heavy_and_forbidden_ones():
+    """After a to b, nearly all of b's weight leads back to a or repeats Contrast."""
+    edges = "a Contrast b 1e30, b Result a 1e6, b Contrast z 1e6, b Result c 1, b Precedence d 3"
+    walks = walks_on(graph_of(edges, b=1), 5000)
+    ends = shares(walk.events[2] for walk in walks if walk.events[2:])
+    assert ends == pytest.approx({"c": 0.25, "d": 0.75}, abs=0.02)
+
+
+@pytest.mark.parametrize("edges", [f"a\t{CO_OCCURRENCE}\tb", "a\tResult\ta", "a\tResult\tb\t0"])
+def test_a_graph_with_no_path_is_an_error(tmp_path, edges):
+    (tmp_path / "edges.tsv").write_text(edges)
+    with pytest.raises(InputError, match="no path to walk"):
+        make_walks([tmp_path / "edges.tsv"], tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_share_of_distinct_walks_is_reported_and_their_shapes_drawn(tmp_path, capsys):
+    (tmp_path / "edges.tsv").write_text("a\tso\tb\nb\tso\tc")
+    make_walks([tmp_path / "edges.tsv"], tmp_path, 200, dev_share=0)
+    report = capsys.readouterr().err
+    assert "1.5% of them distinct" in report and "dev.jsonl: empty" in report  # ab, bc and abc
+    assert (tmp_path / "walks.png").read_bytes().startswith(b"\x89PNG")

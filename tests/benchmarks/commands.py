@@ -9,6 +9,8 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
+from numpy.random import default_rng
+
 from data_prep.built_in import FOLDER
 from data_prep.graphs import read_graph
 from minicoco.walker import Walker
@@ -48,7 +50,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graph", type=Path, default=FOLDER / "events.tsv")
     graph, count = parser.parse_args().graph, 200_000
-    walker = Walker(*read_graph([graph]).split(0.05, Random(0)), Random(0))
+    walker = Walker(*read_graph([graph]).split(0.05, default_rng(0)), Random(0))
     print(f"walks a second: {count / seconds(lambda: [walker.walk() for _ in range(count)]):,.0f}")
     print(f"with co-occurrence candidates: {count / seconds(lambda: list(walker.walks(count))):,.0f}")
 

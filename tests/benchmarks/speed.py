@@ -152,7 +152,7 @@ def generation(model, data, count, decoding, repeats, peer_setup):
     for _ in range(repeats):
         answer = theirs or partial(eigen.answer, ours, Checkpoint(model), decoding=decoding)
         started = time.perf_counter()
-        assert len(answer(queries)) == len(queries)
+        assert len(list(answer(queries))) == len(queries)
         best = max(best, len(queries) / (time.perf_counter() - started))
     return best
 
