@@ -14,7 +14,7 @@ from pathlib import Path
 
 from data_prep import built_in, download, storycloze, wiqa
 from data_prep.graphs import read_graph
-from data_prep.influences import read_influences, write_influences
+from data_prep.influences import hold_out, read_influences, write_influences
 from data_prep.walks import make_walks
 from minicoco.cli import Parser, number, run
 from minicoco.errors import InputError
@@ -61,6 +61,12 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     command.add_argument("--out", type=Path, required=True, help="the file to write")
     command.add_argument("--dev-out", type=Path, help="hold every tenth passage out, in this file")
     command.add_argument(
+        "--dev-topics",
+        nargs="+",
+        metavar="WORD",
+        help="with --dev-out: hold out the passages with these words",
+    )
+    command.add_argument(
         "--reverse",
         action=argparse.BooleanOptionalAction,
         help="add helped-by and hurt-by samples (default: for --graphs only)",
@@ -83,21 +89,28 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
+def make_influences(args: argparse.Namespace) -> None:
+    if (args.split_of and not args.graphs) or (args.dev_topics and not args.dev_out):
+        raise InputError("--split-of needs --graphs, and --dev-topics needs --dev-out")
+    if args.dev_out and args.dev_out.resolve() == args.out.resolve():
+        raise InputError("--out and --dev-out are the same file")
+    for out in filter(None, (args.out, args.dev_out)):
+        refuse_overwrite(out, args.graphs, args.questions, args.table, args.split_of)
+    if args.graphs:
+        samples = wiqa.read_graphs(args.graphs, args.split_of)
+    else:
+        samples = read_influences(args.table) if args.table else wiqa.read_questions(args.questions)
+    parts = hold_out(samples, args.dev_topics) if args.dev_out else [samples]
+    for part, out in zip(parts, (args.out, args.dev_out), strict=False):
+        write_influences(part, out, bool(args.graphs) if args.reverse is None else args.reverse)
+
+
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
     if args.command == "walks":
         make_walks(args.graph, args.out, args.count, args.seed, args.dev_share, args.max_hops, args.turn)
     elif args.command == "influences":
-        if args.split_of and not args.graphs:
-            raise InputError("--split-of applies to --graphs only")
-        for out in filter(None, (args.out, args.dev_out)):
-            refuse_overwrite(out, args.graphs, args.questions, args.table, args.split_of)
-        if args.graphs:
-            samples = wiqa.read_graphs(args.graphs, args.split_of)
-        else:
-            samples = read_influences(args.table) if args.table else wiqa.read_questions(args.questions)
-        reverse = bool(args.graphs) if args.reverse is None else args.reverse
-        write_influences(samples, args.out, reverse, args.dev_out)
+        make_influences(args)
     elif args.command == "download":
         download.download(args.name, args.out)
     elif args.command == "retrieve":

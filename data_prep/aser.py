@@ -3,11 +3,13 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import chain, compress
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
-from data_prep.reading import parse_rows, text, weight
+import numpy as np
+
+from data_prep.reading import parse_rows, weight
 from data_prep.relations import NO_CONNECTIVE
 from minicoco.errors import InputError
 from minicoco.graph import RELATIONS, Edge
@@ -23,31 +25,50 @@ def is_database(path: Path) -> bool:
 def _query(path: Path, query: str) -> Iterator[tuple[Any, ...]]:
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            database.execute("PRAGMA cache_size = -200000")  # kB, for the upper levels of the index
             yield from database.execute(query)
     except sqlite3.Error as error:
         raise InputError(f"{path} cannot be read as ASER's KG.db: {error}") from None
 
 
-def _edges(row: tuple[Any, ...]) -> list[Edge | str]:
-    head, tail, *weights = row
-    present = compress(zip(WEIGHTS, weights, strict=True), weights)
-    if not (head and tail):
-        return ["for an event that is missing or has no words" for _ in present]
-    head, tail = text(head, "words"), text(tail, "words")
-    return [(head, name, tail, weight(value)) for name, value in present]
+def _endpoints(path: Path) -> Iterator[tuple[str, str]]:
+    """The texts of each relation row's two events; empty for one that is missing.
+
+    Reading each table in order is several times faster than a join, which jumps about the file.
+    The ids are held as 64-bit hashes, since as strings they would take gigabytes."""
+    columns = {name for (name,) in _query(path, "SELECT name FROM pragma_table_info('Relations')")}
+    ends = "hid, tid" if "hid" in columns else "event1_id, event2_id"
+    hashes = map(hash, chain.from_iterable(_query(path, f"SELECT {ends} FROM Relations ORDER BY rowid")))
+    wanted, which = np.unique(np.fromiter(hashes, "i8"), return_inverse=True)
+    texts, events = [""] * len(wanted), _query(path, "SELECT _id, words FROM Eventualities")
+    while texts and (rows := list(islice(events, 100_000))):
+        ids = np.array([hash(row[0]) for row in rows])
+        places = np.searchsorted(wanted, ids) % len(wanted)
+        found = np.flatnonzero(wanted[places] == ids)
+        for row, place in zip(found.tolist(), places[found].tolist(), strict=True):
+            texts[place] = _text(rows[row][1])
+    in_order = map(texts.__getitem__, which.data)
+    return zip(in_order, in_order, strict=True)
+
+
+def _text(words: Any) -> str:
+    return " ".join(words.split()) if isinstance(words, str) else ""
+
+
+def _edges(row: tuple[tuple[str, str], tuple[Any, ...]]) -> list[Edge | str]:
+    (head, tail), weights = row
+    return [
+        (head, WEIGHTS[i], tail, weight(weights[i])) if head and tail else "for an event that is missing"
+        for i in compress(range(len(WEIGHTS)), weights)
+    ]
 
 
 def edges(path: Path) -> Iterator[Edge | str]:
-    """Each edge, or why it is dropped. SQLite looks the texts up, so no id is ever held in memory."""
-    columns = {name for (name,) in _query(path, "SELECT name FROM pragma_table_info('Relations')")}
-    head, tail = ("hid", "tid") if "hid" in columns else ("event1_id", "event2_id")
-    query = f"""SELECT h.words, t.words, {", ".join(f"r.{name}" for name in WEIGHTS)} FROM Relations r
-        LEFT JOIN Eventualities h ON h._id = r.{head} LEFT JOIN Eventualities t ON t._id = r.{tail}"""
-    return chain.from_iterable(parse_rows(path, enumerate(_query(path, query), 1), _edges, "relation row"))
+    """Each edge, or why it is dropped."""
+    weights = _query(path, f"SELECT {', '.join(WEIGHTS)} FROM Relations ORDER BY rowid")
+    rows = enumerate(zip(_endpoints(path), weights, strict=True), 1)
+    return chain.from_iterable(parse_rows(path, rows, _edges, "relation row"))
 
 
 def frequencies(path: Path) -> Iterator[tuple[str, float]]:
-    query = """SELECT words, frequency FROM Eventualities
-        WHERE typeof(words) = 'text' AND typeof(frequency) IN ('real', 'integer')"""
-    return ((text(words, "words", empty=True), frequency) for words, frequency in _query(path, query))
+    query = "SELECT words, CAST(frequency AS REAL) FROM Eventualities WHERE frequency NOT NULL"
+    return ((_text(words), frequency) for words, frequency in _query(path, query))

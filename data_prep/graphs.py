@@ -9,7 +9,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from data_prep import aser
-from data_prep.reading import Row, lines, loose, read_lines, text, weight
+from data_prep.reading import Row, loose, numbered, parse_rows, text, weight
 from data_prep.relations import ATOMIC, CONCEPTNET, NAMES, NO_CONNECTIVE, atomic_event, spelling
 from data_prep.tables import HEADER_WITHIN, read_records, read_table
 from minicoco.cli import say
@@ -63,9 +63,9 @@ def _read(path: Path) -> Iterator[Found]:
     """What is in a file tells its format."""
     if aser.is_database(path):
         return aser.edges(path)
-    top = list(filter(str.strip, islice(lines(path), HEADER_WITHIN)))
+    top = [line for _, line in islice(numbered(path), HEADER_WITHIN)]
     if top and top[0].startswith("/a/["):
-        return read_lines(path, _assertion)
+        return parse_rows(path, numbered(path), _assertion)
     if any(all(loose(name) in loose(line) for name in ATOMIC) for line in top):
         columns = dict.fromkeys(["event", *ATOMIC, "prefix", "split"], ())
         return chain.from_iterable(read_table(path, columns, 1 + len(ATOMIC), _atomic, header=True))

@@ -1,5 +1,6 @@
 """Write and read the influence files that EIGEN trains on, generates for and is scored on."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -20,24 +21,28 @@ COLUMNS = {
     "hop": ("hops",),
 }
 NAMES = {loose(spelling): name for name, wording in RELATIONS.items() for spelling in (name, wording)}
-DEV_EVERY = 10  # passages
 
 
-def write_influences(samples: list[Influence], out: Path, reverse: bool, dev: Path | None = None) -> None:
-    """With `dev`, every tenth passage in alphabetical order goes there instead."""
+def write_influences(samples: list[Influence], out: Path, reverse: bool) -> None:
     if not samples:
         raise InputError("the input gives no samples")
     if reverse and (own := {sample.relation for sample in samples} - RELATIONS.keys()):
         raise InputError(f"--reverse knows no reverse of {min(own)!r}; add such rows to the table instead")
     samples = samples + [influence.reversed() for influence in samples if reverse]
-    passages = sorted({sample.passage for sample in samples})
-    if dev and (len(passages) < 2 or dev.resolve() == out.resolve()):
-        raise InputError("--dev-out needs a file of its own, and samples of at least two passages")
-    held_out = set(passages[::DEV_EVERY] if dev else ())
-    for path in filter(None, (out, dev)):
-        part = [sample for sample in samples if (sample.passage in held_out) == (path == dev)]
-        write_jsonl(path, map(asdict, part))
-        say(f"{path}: {len(part):,} samples: {_relations(part)}")
+    write_jsonl(out, map(asdict, samples))
+    say(f"{out}: {len(samples):,} samples: {_relations(samples)}")
+
+
+def hold_out(samples: list[Influence], words: list[str] | None) -> tuple[list[Influence], list[Influence]]:
+    """(train, dev). Dev gets the passages in which a word starts with one of `words`, or every tenth."""
+    passages = list(dict.fromkeys(sample.passage for sample in samples))
+    topics = re.compile("|".join(rf"\b{re.escape(word)}" for word in words or ()), re.IGNORECASE)
+    dev = set(filter(topics.search, passages) if words else passages[::10])
+    if not 0 < len(dev) < len(passages):
+        raise InputError(
+            f"{len(dev)} of {len(passages)} passages would be held out, which leaves a file empty"
+        )
+    return [x for x in samples if x.passage not in dev], [x for x in samples if x.passage in dev]
 
 
 def _relations(samples: list[Influence]) -> str:

@@ -3,15 +3,12 @@
 import gzip
 import json
 import math
-import os
 import re
 import zlib
-from array import array
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
-from weakref import finalize
 from xml.etree import ElementTree
 
 from minicoco.errors import InputError
@@ -20,6 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 Row = dict[str, Any]
 MAX_WEIGHT = 1e100  # so that sums of weights stay finite
+_decode = json.JSONDecoder().raw_decode
 
 
 def lines(path: Path) -> Iterator[str]:
@@ -57,62 +55,34 @@ def read_xml(path: Path) -> ElementTree.Element:
         raise InputError(f"{path}: {error}") from None
 
 
-def _object(line: str) -> Row:
+def json_object(line: str) -> Row:
     try:
-        row = json.loads(line)
+        row, end = _decode(line := line.strip())  # half the time of json.loads, for a short line
+        if isinstance(row, dict) and end == len(line):
+            return row
     except (ValueError, RecursionError):
-        row = None
-    if not isinstance(row, dict):
-        raise ValueError("expected one JSON object on each line")
-    return row
+        pass
+    raise ValueError("expected one JSON object on each line")
 
 
-def read_lines(path: Path, parse: Callable[[str], T]) -> Iterator[T]:
-    """Each line that is not blank."""
-    return parse_rows(path, ((n, line) for n, line in enumerate(lines(path), 1) if not line.isspace()), parse)
+def numbered(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank."""
+    return ((number, line) for number, line in enumerate(lines(path), 1) if not line.isspace())
 
 
 def read_jsonl(path: Path, parse: Callable[[Row], T]) -> Iterator[T]:
-    return read_lines(path, lambda line: parse(_object(line)))
-
-
-class OnDisk(Sequence[T]):
-    """JSON lines, all checked at once and then read again when asked for: 8 bytes of memory each."""
-
-    def __init__(self, path: Path, parse: Callable[[Row], T]) -> None:
-        if path.suffix.lower() == ".gz":
-            raise InputError(f"{path} is read in random order; unpack it first")
-        self.path, self.parse = path, parse
-        self.file = os.open(path, os.O_RDONLY)  # stays this file, even if another takes its name
-        finalize(self, os.close, self.file)
-        for _ in read_jsonl(path, parse):
-            pass
-        self.ends, offset = array("q"), 0
-        for line in lines(path):
-            offset += len(line.encode())
-            if not line.isspace():
-                self.ends.append(offset)
-        self.start = os.fstat(self.file).st_size - offset  # after any byte-order mark
-
-    def __len__(self) -> int:
-        return len(self.ends)
-
-    def __getitem__(self, i: Any) -> Any:
-        first, end = self.ends[i - 1] if i % len(self) else 0, self.ends[i]
-        try:
-            return self.parse(_object(os.pread(self.file, end - first, self.start + first).decode().strip()))
-        except (KeyError, ValueError):
-            raise InputError(f"{self.path} was changed while it was in use") from None
+    return parse_rows(path, numbered(path), lambda line: parse(json_object(line)))
 
 
 def text(value: Any, name: str, *, empty: bool = False) -> str:
     """A field as text with single spaces."""
     if not isinstance(value, str):
         raise ValueError(f"{name} must be text, not {json.dumps(value)[:40]}")
-    value.encode()  # JSON can spell half a character, which no tokenizer takes
-    if not (empty or value.strip()):
+    if not value.isascii():
+        value.encode()  # JSON can spell half a character, which no tokenizer takes
+    if not ((words := value.split()) or empty):
         raise ValueError(f"{name} is empty")
-    return " ".join(value.split())
+    return " ".join(words)
 
 
 def one_of(value: Any, choices: Collection[str], name: str) -> str:
@@ -137,13 +107,18 @@ def whole(value: Any, name: str, least: int = 0) -> int:
 
 def weight(value: Any) -> float:
     """A number from 0 up. As text, it may have a decimal comma."""
-    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2},\d{3}", value):
-        meanings = f"{value.replace(',', '')} or {value.replace(',', '.')}"
-        raise ValueError(f"the weight {value} is ambiguous; write {meanings}")
-    try:
-        number = value if isinstance(value, float) else float(str(value).replace(",", "."))
-    except ValueError:
-        number = math.nan
+    number = value
+    if not isinstance(value, float):
+        cell = str(value)
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+            meanings = f"{cell.replace(',', '')} or {cell.replace(',', '.')}"
+            raise ValueError(f"the weight {cell} is ambiguous; write {meanings}")
+        if parts := re.fullmatch(r"(\d+(?:([,.\s])\d{3})+)(?!\2)([,.]\d+)", cell):  # 1,250.5 or 1.250,5
+            cell = parts[1].replace(parts[2], "") + parts[3]
+        try:
+            number = float(cell.replace(",", "."))
+        except ValueError:
+            number = math.nan
     if not 0 <= number <= MAX_WEIGHT:
         raise ValueError(f"the weight must be a number from 0 to {MAX_WEIGHT}, not {value!r}")
     return number

@@ -11,7 +11,8 @@ import numpy as np
 from tqdm import tqdm
 
 from data_prep.graphs import read_graph
-from data_prep.reading import OnDisk, Row, text
+from data_prep.on_disk import OnDisk
+from data_prep.reading import Row, text
 from data_prep.relations import NAMES, spelling
 from minicoco.cli import say
 from minicoco.errors import InputError

@@ -63,9 +63,11 @@ def test_a_users_table_trains_generates_and_draws_with_its_own_relations(tiny, t
     rows = "".join(f"{i};p{i};rain;Prevents;fire\n{i};p{i};rain;costs $5 or $6;mud\n" for i in range(11))
     table.write_text(f"ID;Passage;Source;Relation;Target\n{rows}")
     call(prepare, "influences", "--table", table, "--out", train_file, "--dev-out", dev)
-    assert [row["passage"] for row in read_rows(dev)] == ["p0", "p0", "p9", "p9"] and len(
+    assert [row["passage"] for row in read_rows(dev)] == ["p0", "p0", "p10", "p10"] and len(
         read_rows(train_file)
     ) == 18
+    call(prepare, "influences", "--table", table, "--out", train_file, "--dev-out", dev, "--dev-topics P1 2")
+    assert {row["passage"] for row in read_rows(dev)} == {"p1", "p10"}
     call(train.main, "eigen", "--model", tiny["gpt2"], "--train", table, "--out", out, "--max-steps 1")
     call(generate.main, "--model", out, "--input", table, "--out", tmp_path / "p", "--max-new-tokens 2")
     assert read_rows(tmp_path / "p")[-1]["ID"] == "10"

@@ -1,5 +1,6 @@
 import pytest
 
+from data_prep import on_disk
 from data_prep.graphs import read_graph
 from data_prep.influences import read_influences
 from data_prep.walks import read_walks
@@ -40,6 +41,11 @@ def file(tmp_path):
 )
 def test_edge_lists_as_people_save_them(file, content):
     assert weights_of(read_graph([file(content)])) == EDGES
+
+
+@pytest.mark.parametrize("cell", ["1250.25", "1250,25", "1,250.25", "1.250,25", "1\xa0250,25", "1.25025e3"])
+def test_weights_as_people_write_them(file, cell):
+    assert weights_of(read_graph([file(f"a;so;b;{cell}")])) == {("a", "Result", "b"): 1250.25}
 
 
 def test_a_stray_quote_in_a_tsv_swallows_no_line(file):
@@ -155,3 +161,11 @@ def test_walks_on_disk_come_in_any_order_and_outlast_their_file(file, end):
     walks = read_walks(path)
     write_jsonl(path, [{}])
     assert [walks[i].events[0] for i in (2, 0, 1, -3)] == ["é2", "é0", "é1", "é0"] and len(list(walks)) == 3
+
+
+def test_a_bad_walk_far_into_a_large_file_is_found_before_training(file, monkeypatch):
+    monkeypatch.setattr(on_disk, "LINES_PER_PROCESS", 10)
+    good = '{"events": ["a", "b"], "relations": ["so"]}\n'
+    assert len(read_walks(file(good * 40))) == 40
+    with pytest.raises(InputError, match="line 34: unknown relation 'os'"):
+        read_walks(file(good * 33 + good.replace("so", "os") + good))
