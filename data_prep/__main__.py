@@ -118,7 +118,7 @@ def main(argv: list[str] | None = None) -> None:
         events = read_graph(args.graph).events
         if not events:
             raise InputError("the graph has no events to retrieve")
-        storycloze.add_retrieved(args.stories, args.out, BM25(events).top)
+        storycloze.add_retrieved(args.stories, args.out, BM25(list(events)).top)
     else:
         built_in.prepare(args.task, args.out)
 

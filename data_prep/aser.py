@@ -39,14 +39,13 @@ def _endpoints(path: Path) -> Iterator[tuple[str, str]]:
     ends = "hid, tid" if "hid" in columns else "event1_id, event2_id"
     hashes = map(hash, chain.from_iterable(_query(path, f"SELECT {ends} FROM Relations ORDER BY rowid")))
     wanted, which = np.unique(np.fromiter(hashes, "i8"), return_inverse=True)
-    texts, events = [""] * len(wanted), _query(path, "SELECT _id, words FROM Eventualities")
-    while texts and (rows := list(islice(events, 100_000))):
+    texts, events = np.full(len(wanted), "", object), _query(path, "SELECT _id, words FROM Eventualities")
+    while len(texts) and (rows := list(islice(events, 10_000))):
         ids = np.array([hash(row[0]) for row in rows])
         places = np.searchsorted(wanted, ids) % len(wanted)
         found = np.flatnonzero(wanted[places] == ids)
-        for row, place in zip(found.tolist(), places[found].tolist(), strict=True):
-            texts[place] = _text(rows[row][1])
-    in_order = map(texts.__getitem__, which.data)
+        texts[places[found]] = np.array([_text(rows[i][1]) for i in found.tolist()], object)
+    in_order = iter(texts[which])
     return zip(in_order, in_order, strict=True)
 
 

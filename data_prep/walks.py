@@ -4,6 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import repeat
 from pathlib import Path
 from random import Random
 
@@ -108,7 +109,7 @@ def _walk(row: Row) -> Walk:
         raise ValueError("a walk needs a list of two or more events, and a list of one relation fewer")
     if (positive is None) != (negative is None):
         raise ValueError("a walk needs both a positive and a negative, or neither")
-    walk = Walk([text(event, "an event") for event in events], [_relation(str(name)) for name in names])
+    walk = Walk([*map(text, events, repeat("an event"))], [*map(_relation, map(str, names))])
     if positive is not None:
         walk.positive, walk.negative = text(positive, "positive"), text(negative, "negative")
     return walk

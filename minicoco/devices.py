@@ -99,5 +99,9 @@ def join() -> Iterator[World]:
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
     try:
         yield World(device, dist.get_rank(), dist.get_world_size())
+    except RuntimeError as error:  # gloo's has no type of its own
+        if "by peer" not in str(error):
+            raise
+        raise InputError("another rank stopped; see its message") from None
     finally:
         dist.destroy_process_group()

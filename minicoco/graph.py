@@ -1,5 +1,7 @@
 """The event graph that CoCoLM walks (§2.1), and its split into training and dev edges."""
 
+import math
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -32,7 +34,7 @@ EDGE = np.dtype([("head", "i4"), ("relation", "i1"), ("tail", "i4"), ("weight", 
 
 @dataclass(frozen=True)
 class Graph:
-    events: list[str]  # edges name an event by its place here
+    events: tuple[str, ...]  # edges name one by its place here; a list would slow every garbage collection
     frequencies: np.ndarray  # of the events in a corpus, and NaN where unknown
     edges: np.ndarray  # of EDGE, sorted, with no edge twice
 
@@ -41,13 +43,13 @@ class Graph:
         """Events with the same text are one node. Their frequencies add up, as do repeated edges."""
         numbers: dict[str, int] = defaultdict(count().__next__)
         table = np.fromiter(((numbers[a], NUMBER[r], numbers[b], w) for a, r, b, w in edges), EDGE)
-        totals = np.full(len(numbers), np.nan)
+        totals = array("d", [math.nan]) * len(numbers)
         for event, frequency in frequencies:
             if (i := numbers.get(event)) is not None:
                 totals[i] = frequency + (totals[i] if totals[i] > 0 else 0)
-        events = list(numbers)
+        events = tuple(numbers)
         del numbers  # a gigabyte for ASER
-        return Graph(events, totals, _merged(table))
+        return Graph(events, np.array(totals), _merged(table))
 
     @property
     def walkable(self) -> np.ndarray:
