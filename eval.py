@@ -14,13 +14,13 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from data_prep.predictions import label_answer, label_metric, label_record, read_answers
-from data_prep.tasks import read_items
+from data_prep.tasks import DOWNSTREAM, read_items
 from minicoco import reports
 from minicoco.cli import Parser, number, run, say
 from minicoco.errors import InputError
 from minicoco.files import refuse_overwrite, write_jsonl
 from minicoco.graph import CONNECTIVES
-from minicoco.items import CLASSES, Item
+from minicoco.items import Item
 from minicoco.meteor import Meteor
 
 
@@ -54,7 +54,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     probing.add_argument("--top", type=number(int, 1), default=5, help="with --text: tokens to show")
     probing.add_argument("--out", type=Path, help="with --data: save the predictions")
 
-    for name in CLASSES:
+    for name in DOWNSTREAM:
         add = command(name, f"a model that train.py {name} made").add_argument
         add("--model", required=True, help="the --out of that run")
         add("--data", type=Path, required=True, help="the task's own file, or for matres its folder")
@@ -118,7 +118,7 @@ def probe(args: argparse.Namespace) -> reports.Report:
 
 def downstream_task(args: argparse.Namespace) -> reports.Report:
     name, zero_shot = args.command, getattr(args, "zero_shot", False)
-    items = read_items(name, args.data, "test")
+    items, classes = read_items(name, args.data, "test"), DOWNSTREAM[name].classes
     model, stem = Path(args.model), f"predictions-{args.data.resolve().stem}{'-zero-shot' * zero_shot}"
     out = args.out or (model / f"{stem}.jsonl" if model.is_dir() else Path(f"{stem}-{model.name}.jsonl"))
 
@@ -131,15 +131,17 @@ def downstream_task(args: argparse.Namespace) -> reports.Report:
     if zero_shot:
         chosen = copa_zero_shot(source.load().to(device), source.tokenizer, items)
     else:
-        chosen = downstream.classify(source, name, items, args.batch_size, device)
-    report = save_and_score(name, items, [CLASSES[name][i] for i in chosen], out)
+        chosen = downstream.classify(source, name, classes, items, args.batch_size, device)
+    report = save_and_score(name, items, [classes[i] for i in chosen], out)
     say(f"the predictions are in {out}")
     return report
 
 
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
-    handle = downstream_task if args.command in CLASSES else probe if args.command == "probe" else score_files
+    handle = (
+        downstream_task if args.command in DOWNSTREAM else probe if args.command == "probe" else score_files
+    )
     result, readable = handle(args)
     print(json.dumps(result) if args.json else readable)
 

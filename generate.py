@@ -20,8 +20,8 @@ from data_prep.influences import query, read_rows
 from data_prep.reading import Row, read_jsonl
 from minicoco.cli import Parser, number, run, say
 from minicoco.errors import InputError
-from minicoco.files import checksum, refuse_overwrite, stream_jsonl
-from minicoco.influences import RELATIONS, Influence
+from minicoco.files import checksum, refuse_overwrite, stream_jsonl, write_json
+from minicoco.influences import RELATIONS, Branch, Influence, as_tree
 from minicoco.items import wiqa_queries
 from minicoco.settings import Decoding
 
@@ -42,7 +42,11 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     )
     mode.add_argument("--passage", help="a process, in which to grow a graph around --event")
     mode.add_argument("--prompt", help="plain text to continue")
-    add("--out", type=Path, help='a copy of --input with "prediction", or of --questions with "influences"')
+    add(
+        "--out",
+        type=Path,
+        help='a copy of --input with "prediction", or of --questions with "influences"; or the graph as JSON',
+    )
     add("--event", help="with --passage: the centre of the graph")
     add("--hops", type=number(int, 1, 5), default=2, help="with --passage: how far the graph grows")
     add("--plot", type=Path, help="with --passage: draw the graph to a .png, .svg or .pdf file")
@@ -73,8 +77,8 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         help="default: bf16 on a GPU that has it, else fp16; fp32 on a CPU",
     )
     args = parser.parse_args(argv)
-    if bool(args.input or args.questions) != bool(args.out):
-        parser.error("--input or --questions and --out go together")
+    if args.passage is None and bool(args.input or args.questions) != bool(args.out):
+        parser.error("--input and --questions need --out, and --prompt takes none")
     if (args.passage is not None) != bool(args.event and args.event.strip()):
         parser.error("--passage and a non-empty --event go together")
     if (path := args.input or args.questions) and not path.is_file():
@@ -84,12 +88,10 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     return args
 
 
-def print_graph(event: str, edges: list[Influence], hop: int = 1) -> None:
-    for edge in edges:
-        if edge.source == event and edge.hop == hop:
-            print(f"{'  ' * hop}{RELATIONS.get(edge.relation, edge.relation)}: {edge.target}")
-            if edge is next(e for e in edges if e.target == edge.target):  # each node's edges once
-                print_graph(edge.target, edges, hop + 1)
+def print_tree(branches: list[Branch]) -> None:
+    for edge, more in branches:
+        print(f"{'  ' * (edge.hop or 1)}{RELATIONS.get(edge.relation, edge.relation)}: {edge.target}")
+        print_tree(more)
 
 
 def annotate(args: argparse.Namespace, source: "Checkpoint", decoding: Decoding, ask: Ask) -> None:
@@ -125,7 +127,6 @@ def annotate(args: argparse.Namespace, source: "Checkpoint", decoding: Decoding,
         for (row, _), *answers in zip(rows, *[texts] * each, strict=True):
             yield row | ({"prediction": answers[0]} if args.input else {"influences": answers})
 
-    refuse_overwrite(args.out, path, *source.files)
     model = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in source.files]
     job = checksum(path), bool(args.input), model, replace(decoding, batch_size=None, precision=None)
     stream_jsonl(args.out, job, records_after)
@@ -145,14 +146,20 @@ def main(argv: list[str] | None = None) -> None:
     )
     ask = partial(eigen.answer, model, source, decoding=decoding)
     if args.out:
+        refuse_overwrite(args.out, args.input, args.questions, *source.files)
+    if args.input or args.questions:
         annotate(args, source, decoding, ask)
     elif args.event:
         event, passage = " ".join(args.event.split()), " ".join(args.passage.split())
         edges = eigen.grow_graph(passage, event, args.hops, ask, eigen.relations_of(source))
         print(event)
-        print_graph(event, edges)
+        print_tree(as_tree(event, edges))
+        if args.out:
+            links = [dict(source=e.source, relation=e.relation, target=e.target, hop=e.hop) for e in edges]
+            nodes = list(dict.fromkeys([event, *(edge.target for edge in edges)]))
+            write_json(args.out, {"passage": passage, "event": event, "nodes": nodes, "edges": links})
         if args.plot:
-            from minicoco.plots import plot_graph
+            from minicoco.drawing import plot_graph
 
             plot_graph(event, edges, args.plot)
     else:

@@ -3,6 +3,7 @@
 python train.py cocolm --model google-bert/bert-base-uncased --out out/cocolm
 python train.py eigen --model openai-community/gpt2 --train train.jsonl --dev dev.jsonl --out out/eigen
 python train.py copa --model out/cocolm --train train.jsonl --dev val.jsonl --out out/copa
+python train.py cocolm --model google-bert/bert-base-uncased --show
 torchrun --nproc-per-node 8 train.py cocolm --model FacebookAI/roberta-large --train train.jsonl --out out
 """
 
@@ -17,19 +18,19 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from data_prep import built_in
-from data_prep.tasks import read_items
+from data_prep.tasks import DOWNSTREAM, read_items
 from minicoco.cli import Parser, number, run, say
 from minicoco.errors import InputError
 from minicoco.files import checksum
 from minicoco.influences import is_forward
-from minicoco.items import CLASSES, debiased, split
-from minicoco.settings import DEFAULTS, LSTM_RATE, Settings
+from minicoco.items import debiased, split
+from minicoco.settings import DEFAULTS, FINE_TUNING, LSTM_RATE, Settings
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
     parser = Parser(description=__doc__)
     add = parser.add_argument
-    add("task", choices=DEFAULTS)
+    add("task", choices=["cocolm", "eigen", *DOWNSTREAM])
     add(
         "--model",
         required=True,
@@ -37,7 +38,8 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     )
     add("--train", type=Path, help="the data (default for cocolm and eigen: the built-in sample)")
     add("--dev", type=Path, help="picks the model to keep (default for downstream tasks: a part of --train)")
-    add("--out", type=Path, required=True, help="the folder for the model, log and checkpoint")
+    add("--out", type=Path, help="the folder for the model, log and checkpoint")
+    add("--show", action="store_true", help="print a few examples as the model gets them, and train nothing")
 
     switch = parser.add_argument_group("ablations and baselines").add_argument
     names: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "NAME"}
@@ -56,7 +58,8 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     switch("--glove", type=Path, help="with --model lstm: 300-dimensional word vectors to start from")
 
     def setting(name: str, meaning: str, **kind: Any) -> None:
-        values = {task: getattr(settings, name.replace("-", "_")) for task, settings in DEFAULTS.items()}
+        tasks = DEFAULTS | {"other tasks": FINE_TUNING}
+        values = {task: getattr(settings, name.replace("-", "_")) for task, settings in tasks.items()}
         default = ", ".join(f"{task} {value}" for task, value in values.items())
         default = values["cocolm"] if len(set(values.values())) == 1 else default
         add(f"--{name}", help=meaning if default is None else f"{meaning} (default: {default})", **kind)
@@ -100,16 +103,18 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     setting("save-every", "steps between checkpoints (default: 200 on a CPU, 10000 on a GPU)", **count)
     args = parser.parse_args(argv)
     for option, applies in {
-        "without": args.task not in CLASSES,
+        "without": args.task not in DOWNSTREAM,
         "masking": args.task == "cocolm",
         "debiased": args.task == "storycloze",
         "glove": args.model == "lstm",
     }.items():
         if getattr(args, option) and not applies:
             parser.error(f"--{option} does not apply to this task and model")
+    if not (args.out or args.show):
+        parser.error("--out is required")
     if args.model == "lstm" and args.task != "eigen":
         parser.error("--model lstm is a baseline for eigen only")
-    if args.task in CLASSES and not args.train:
+    if args.task in DOWNSTREAM and not args.train:
         parser.error(f"{args.task} needs --train")
     return args
 
@@ -122,8 +127,8 @@ def read_data(args: argparse.Namespace, seed: int, scratch: Path) -> tuple[Seque
         args.train, args.dev = scratch / "train.jsonl", args.dev or scratch / "dev.jsonl"
     items = read_items(args.task, args.train, "train")
     dev = read_items(args.task, args.dev, "dev") if args.dev else []
-    if args.task in CLASSES:
-        items, dev = (items, dev) if dev else split(args.task, items)
+    if args.task in DOWNSTREAM:
+        items, dev = (items, dev) if dev else split(items, DOWNSTREAM[args.task].dev_documents)
         if items[0].augmented != dev[0].augmented:
             raise InputError("only one of --train and --dev has retrieved events or generated influences")
     if args.debiased:
@@ -140,21 +145,24 @@ def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) ->
     items, dev = read_data(args, settings.seed, scratch)
 
     from data_prep import word_model  # these load torch; --help and bad input need not wait for it
-    from minicoco import cocolm, devices, downstream, eigen, plots, run_folder, trainer
+    from minicoco import cocolm, devices, downstream, eigen, plots, run_folder, showing, trainer
     from minicoco.checkpoint import Checkpoint
 
     if args.model == "lstm":
         word_model.create(scratch, items, args.glove, settings.seed)
     source = Checkpoint(scratch if args.model == "lstm" else args.model, causal=args.task == "eigen")
-    if source.folder.resolve() == args.out.resolve():
-        raise InputError("--out is also --model; to resume, run the first command again")
     if args.task == "cocolm":
         task = cocolm.task(source.tokenizer, args.masking or cocolm.MASKING, args.without)
     elif args.task == "eigen":
         task = eigen.task(source.tokenizer, args.without + eigen.lacking(items), {x.relation for x in items})
     else:
-        task = downstream.task(args.task, source.tokenizer, items[0].augmented)
+        task = downstream.task(args.task, DOWNSTREAM[args.task].classes, items[0], source.tokenizer)
+    if args.show:
+        print(showing.first_examples(task, items, settings))
+        return
 
+    if source.folder.resolve() == args.out.resolve():
+        raise InputError("--out is also --model; to resume, run the first command again")
     model = str(Path(args.model).resolve()) if Path(args.model).is_dir() else args.model
     data = {"train data": checksum(args.train), "dev data": checksum(args.dev), "glove": checksum(args.glove)}
     identity = (
@@ -176,13 +184,15 @@ def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) ->
                 log, [objective.name for objective in task.objectives], args.out / run_folder.PLOT
             )
             say(f"the model is in {args.out}")
-            if args.task in CLASSES and (warning := downstream.at_chance(args.task, log)):
+            if args.task in DOWNSTREAM and (warning := downstream.at_chance(args.task, log)):
                 say(warning)
 
 
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
-    defaults = replace(DEFAULTS[args.task], lr=LSTM_RATE) if args.model == "lstm" else DEFAULTS[args.task]
+    defaults = DEFAULTS.get(args.task, FINE_TUNING)
+    if args.model == "lstm":
+        defaults = replace(defaults, lr=LSTM_RATE)
     given = {field.name: getattr(args, field.name) for field in fields(Settings)}
     settings = replace(defaults, **{name: value for name, value in given.items() if value is not None})
     with TemporaryDirectory() as scratch:

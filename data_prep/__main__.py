@@ -23,7 +23,7 @@ from minicoco.retrieval import BM25
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
-    parser = Parser(prog="python -m data_prep", description=__doc__)
+    parser = Parser(prog="python -m data_prep" if __name__ == "__main__" else None, description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
 
     add = commands.add_parser(

@@ -11,9 +11,10 @@ from data_prep.reading import Row, one_of, read_xml, whole
 from data_prep.tables import read_table
 from minicoco.cli import say
 from minicoco.errors import InputError
-from minicoco.items import CLASSES, Item
+from minicoco.items import Item
 
-FILES = {"train": ["timebank.txt", "aquaint.txt"], "test": ["platinum.txt"]}
+CLASSES = ["before", "after", "equal", "vague"]
+TRAIN, TEST = ["timebank.txt", "aquaint.txt"], "platinum.txt"
 COLUMNS = dict.fromkeys(["document", "verb1", "verb2", "eiid1", "eiid2", "label"], ())
 # TimeML marks no sentences. One ends at a stop after a word that is no initial or title, before a capital.
 SENTENCE_END = re.compile(
@@ -53,9 +54,9 @@ def _document(path: Path) -> Document:
     return Document(text, events, [0, *(match.end() for match in SENTENCE_END.finditer(text)), len(text)])
 
 
-def read(path: Path, split: str) -> list[Item]:
-    """`path` is a folder with the annotations and, at any depth, the TimeML; or one annotation file in it."""
-    folder, files = (path, [path / name for name in FILES[split]]) if path.is_dir() else (path.parent, [path])
+def read(path: Path) -> list[Item]:
+    """`path` is an annotation file, or their folder for the training ones. The TimeML is under it too."""
+    folder, files = (path, [path / name for name in TRAIN]) if path.is_dir() else (path.parent, [path])
 
     def key(name: str) -> str:
         return name.lower().replace("sarcozy", "sarkozy")  # copies differ in this one name
@@ -68,7 +69,7 @@ def read(path: Path, split: str) -> list[Item]:
             raise ValueError(f"there is no {row['document']}.tml under {folder}")
         document, label = (
             document_of(paths[key(row["document"])]),
-            one_of(row["label"], CLASSES["matres"], "label"),
+            one_of(row["label"], CLASSES, "label"),
         )
         instances = [f"ei{whole(row[name], name)}" for name in ("eiid1", "eiid2")]
         if not set(instances) <= document.events.keys():

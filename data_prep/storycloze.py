@@ -7,7 +7,7 @@ from pathlib import Path
 from data_prep.reading import Row, one_of, text
 from data_prep.tables import read_table
 from minicoco.files import atomic
-from minicoco.items import CLASSES, Item, story_item
+from minicoco.items import CHOICES, Item, story_item
 
 SENTENCES = [f"InputSentence{i}" for i in (1, 2, 3, 4)]
 ENDINGS = [f"RandomFifthSentenceQuiz{i}" for i in (1, 2)]
@@ -16,7 +16,7 @@ COLUMNS = dict.fromkeys(SENTENCES + ENDINGS, ()) | {LABEL: ("label",), "InputSto
 
 
 def _item(row: Row) -> Item:
-    label = one_of(row[LABEL], CLASSES["storycloze"], LABEL) if row.get(LABEL) else None
+    label = one_of(row[LABEL], CHOICES, LABEL) if row.get(LABEL) else None
     story = " ".join(text(row[key], key) for key in SENTENCES)
     return story_item(story, [text(row[key], key) for key in ENDINGS], row.get("Retrieved"), label)
 

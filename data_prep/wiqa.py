@@ -8,13 +8,14 @@ from typing import Any
 from data_prep.reading import Row, one_of, read_jsonl, text, whole
 from minicoco.cli import say
 from minicoco.influences import Influence, from_graph
-from minicoco.items import CLASSES, Item, wiqa_item
+from minicoco.items import Item, wiqa_item
 
 # A is the accelerated outcome and D the decelerated one.
 NODES = {name: name for name in "VZXUWY"} | {"A": "para_outcome_accelerate", "D": "para_outcome_decelerate"}
 EDGES = [("V", "X", -1), ("Z", "X", 1), ("X", "Y", 1), ("X", "W", -1), ("U", "Y", -1)]
 OUTCOME_EDGES = [("Y", "A", 1), ("Y", "D", -1), ("W", "A", -1), ("W", "D", 1)]  # if Y brings more
 DIRECTIONS = {"more": 1, "a": 1, "true": 1, "less": -1, "d": -1, "false": -1}
+CLASSES = ["more", "less", "no_effect"]
 ANSWERS = {"more": "helps", "less": "hurts"}
 STEM = re.compile(r"suppose\b(.*?)\bhappens, how will it affect\b(.*)", re.IGNORECASE)
 
@@ -65,7 +66,7 @@ def question(row: Row) -> Item:
         raise ValueError("the stem must read 'suppose CAUSE happens, how will it affect EFFECT.'")
     steps = _texts(row.get("question_para_steps") or row["question_para_step"], "a step")
     label = row.get("question_answer_label") or row.get("answer_label")
-    label = one_of(label, CLASSES["wiqa"], "answer_label") if label else None
+    label = one_of(label, CLASSES, "answer_label") if label else None
 
     nodes = whole(row.get("metadata_path_len") or 0, "path_len")
     tags = {"hop": str(nodes - 1)} if nodes > 1 else {}

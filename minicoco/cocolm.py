@@ -15,15 +15,14 @@ from random import Random
 from torch import Tensor, nn
 
 from minicoco.errors import InputError
-from minicoco.graph import CONNECTIVES
+from minicoco.graph import CONNECTIVES, NUMBER
 from minicoco.model import Transformer
 from minicoco.packing import Example
-from minicoco.task import Objective, Scored, Task, cross_entropy, token_loss
+from minicoco.task import Heads, Objective, Scored, Task, cross_entropy, token_loss
 from minicoco.tokenizer import Tokenizer, shorten
 from minicoco.walker import Walk
 
 BUDGET = 0.25  # of a walk's tokens
-RELATIONS = list(CONNECTIVES)
 
 # A strategy takes the token indices of each event and each connective. It returns the indices to
 # hide outright, and those to treat as BERT treats its random tokens.
@@ -84,7 +83,7 @@ def encode(
     example.targets = {
         "mlm": [(i, tokens[i]) for i in hidden + noised],
         "relation": [
-            (span.start, RELATIONS.index(relation))
+            (span.start, NUMBER[relation])
             for span, relation in zip(connectives, walk.relations, strict=True)
             if span.start in hidden
         ],
@@ -107,12 +106,12 @@ def cooccurrence_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
     return cross_entropy(model.heads["cooccurrence"](model.pool(x)), labels)
 
 
+RELATION_HEAD: Heads = {"relation": lambda hidden: nn.Linear(hidden, len(CONNECTIVES))}
+COOCCURRENCE_HEAD: Heads = {"cooccurrence": lambda hidden: nn.Linear(hidden, 2)}
 OBJECTIVES = [
     Objective("mlm", token_loss),  # Eq. 1, a mean over the masked tokens
-    Objective(
-        "relation", relation_loss, {"relation": lambda hidden: nn.Linear(hidden, 10)}, per_example=True
-    ),
-    Objective("cooccurrence", cooccurrence_loss, {"cooccurrence": lambda hidden: nn.Linear(hidden, 2)}),
+    Objective("relation", relation_loss, RELATION_HEAD, per_example=True, classes=list(CONNECTIVES)),
+    Objective("cooccurrence", cooccurrence_loss, COOCCURRENCE_HEAD, classes=["no", "yes"]),
 ]
 
 
@@ -127,5 +126,7 @@ def task(tokenizer: Tokenizer, masking: Sequence[str] = MASKING, without: Sequen
         raise InputError("--without leaves no loss to train on")
     if "relation" in losses and "connectives" not in masking:
         raise InputError("the relation loss needs masked connectives; add --without relation")
-    notes = {"task": "cocolm", "masking": list(masking), "losses": losses}
-    return Task(partial(encode, tokenizer=tokenizer, masking=masking, losses=losses), objectives, notes=notes)
+    encoder = partial(encode, tokenizer=tokenizer, masking=masking, losses=losses)
+    return Task(
+        tokenizer, encoder, objectives, notes={"task": "cocolm", "masking": list(masking), "losses": losses}
+    )

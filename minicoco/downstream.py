@@ -13,10 +13,10 @@ from minicoco.cli import say
 from minicoco.devices import World, memory_advice
 from minicoco.errors import InputError
 from minicoco.evaluation import predict
-from minicoco.items import CLASSES, Item
+from minicoco.items import CHOICES, Item
 from minicoco.model import Transformer
 from minicoco.packing import Example
-from minicoco.task import Objective, Scored, Scorer, Task, cross_entropy
+from minicoco.task import Heads, Objective, Scored, Scorer, Task, cross_entropy
 from minicoco.tokenizer import Tokenizer, shorten
 
 ALPHA, BETA = 1.0, 0.9  # EIGEN §5.2
@@ -43,8 +43,8 @@ def _marked(text: str, marks: tuple[int, ...], tokenizer: Tokenizer) -> tuple[Ex
     return example, [1 + kept.index(i) for i in at]
 
 
-def encode(item: Item, rng: Random, name: str, tokenizer: Tokenizer) -> list[Example]:
-    label = CLASSES[name].index(item.label) if item.label else 0
+def encode(item: Item, rng: Random, name: str, classes: list[str], tokenizer: Tokenizer) -> list[Example]:
+    label = classes.index(item.label) if item.label else 0
     if item.marks:  # event pairs with the same context give the same tokens, which `pack` stores once
         example, indices = _marked(item.sequences[0][0], item.marks, tokenizer)
         examples = [example]
@@ -60,48 +60,54 @@ def choice_loss(model: Transformer, x: Tensor, labels: Tensor, name: str) -> Sco
     return cross_entropy(model.heads[name](model.pool(x))[..., 0], labels)
 
 
-def pair_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
+def pair_loss(model: Transformer, x: Tensor, labels: Tensor, name: str) -> Scored:
     """x is (N, 2, D): the two events, side by side."""
-    return cross_entropy(model.heads["matres"](x.flatten(1)), labels)
+    return cross_entropy(model.heads[name](x.flatten(1)), labels)
 
 
-def answer_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
-    return cross_entropy(model.heads["wiqa"](model.pool(x)), labels)
+def answer_loss(model: Transformer, x: Tensor, labels: Tensor, name: str) -> Scored:
+    return cross_entropy(model.heads[name](model.pool(x)), labels)
 
 
-def augmented_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
+def augmented_loss(model: Transformer, x: Tensor, labels: Tensor, name: str) -> Scored:
     """EIGEN §5.2: L = α L_i + β L_a, with a head each. The same weights combine the predictions."""
     pooled = model.pool(x)  # (N, 2, D): from the passage, and from the influences
-    loss_i, logits_i = cross_entropy(model.heads["wiqa"](pooled[:, 0]), labels)
-    loss_a, logits_a = cross_entropy(model.heads["wiqa_influences"](pooled[:, 1]), labels)
+    loss_i, logits_i = cross_entropy(model.heads[name](pooled[:, 0]), labels)
+    loss_a, logits_a = cross_entropy(model.heads[f"{name}_influences"](pooled[:, 1]), labels)
     return ALPHA * loss_i + BETA * loss_a, ALPHA * logits_i + BETA * logits_a
 
 
-def _pair_head(hidden: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(2 * hidden, hidden), nn.Tanh(), nn.Linear(hidden, len(CLASSES["matres"])))
+def task(name: str, classes: list[str], like: Item, tokenizer: Tokenizer) -> Task:
+    """The loss and the heads follow from the shape of the items, which are all `like` this one."""
+    vectors = len(like.marks) or len(like.sequences)
 
+    def linear(hidden: int) -> nn.Module:
+        return nn.Linear(hidden, len(classes))
 
-def task(name: str, tokenizer: Tokenizer, augmented: bool = False) -> Task:
-    one, three = partial(nn.Linear, out_features=1), partial(nn.Linear, out_features=3)
-    if name == "matres":
-        objective = Objective(name, pair_loss, {name: _pair_head}, tokens=2)
-    elif name == "wiqa" and augmented:
-        objective = Objective(name, augmented_loss, {name: three, "wiqa_influences": three}, tokens=2)
-    elif name == "wiqa":
-        objective = Objective(name, answer_loss, {name: three})
+    heads: Heads
+    if like.marks:
+        loss, heads = (
+            pair_loss,
+            {name: lambda d: nn.Sequential(nn.Linear(vectors * d, d), nn.Tanh(), linear(d))},
+        )
+    elif vectors == 1:
+        loss, heads = answer_loss, {name: linear}
+    elif like.augmented and classes != CHOICES:
+        loss, heads = augmented_loss, {name: linear, f"{name}_influences": linear}
     else:
-        objective = Objective(name, partial(choice_loss, name=name), {name: one}, tokens=2)
+        loss, heads = choice_loss, {name: lambda hidden: nn.Linear(hidden, 1)}
     return Task(
-        partial(encode, name=name, tokenizer=tokenizer),
-        [objective],
-        group=(lambda item: (item.sequences[0][0], "")) if name == "matres" else None,
+        tokenizer,
+        partial(encode, name=name, classes=classes, tokenizer=tokenizer),
+        [Objective(name, partial(loss, name=name), heads, tokens=vectors, classes=classes)],
+        group=(lambda item: (item.sequences[0][0], "")) if like.marks else None,
         keep_by=f"dev_{name}_accuracy",
-        notes={"task": name, "augmented": augmented},
+        notes={"task": name, "augmented": like.augmented},
     )
 
 
 def classify(
-    source: Checkpoint, name: str, items: Sequence[Item], size: int, device: torch.device
+    source: Checkpoint, name: str, classes: list[str], items: Sequence[Item], size: int, device: torch.device
 ) -> list[int]:
     """The class that a fine-tuned model gives each item."""
     if source.notes.get("task") != name:
@@ -111,7 +117,7 @@ def classify(
         raise InputError(
             f"{source.name} was trained {trained} retrieved or generated text, which this data {given}"
         )
-    work = task(name, source.tokenizer, items[0].augmented)
+    work = task(name, classes, items[0], source.tokenizer)
     with memory_advice("--batch-size"):
         outcome = predict(
             Scorer(source.load(work.heads).to(device), work.objectives), work, items, size, World(device)

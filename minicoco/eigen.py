@@ -21,6 +21,8 @@ from minicoco.settings import Decoding
 from minicoco.task import Objective, Task, token_loss
 from minicoco.tokenizer import Tokenizer, shorten
 
+OBJECTIVES = [Objective("lm", token_loss)]
+
 
 def visible(influence: Influence, without: Sequence[str]) -> Influence:
     """What a model sees of a sample if it is trained without "passage" or "hop" (Table 6)."""
@@ -70,8 +72,9 @@ def task(tokenizer: Tokenizer, without: Sequence[str] = (), relations: Collectio
         raise InputError(f"unknown name {min(unknown)!r}: --without takes passage, reverse, hop")
     own = {"relations": sorted(relations)} if set(relations) - RELATIONS.keys() else {}
     return Task(
+        tokenizer,
         partial(encode, tokenizer=tokenizer, without=without),
-        [Objective("lm", token_loss)],
+        OBJECTIVES,
         group=lambda influence: (visible(influence, without).passage, influence.source),
         notes={"task": "eigen", "without": sorted(set(without))} | own,
     )

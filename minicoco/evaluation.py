@@ -43,7 +43,7 @@ def predict(
     for first in tqdm(
         range(0, len(mine), size), unit="batch", delay=2, leave=False, disable=world.rank > 0 or None
     ):
-        encoded = [task.encode(items[i], Random(i)) for i in mine[first : first + size]]
+        encoded = [task.examples(items[i], Random(i)) for i in mine[first : first + size]]
         examples = [example for item in encoded for example in item]
         batch = pack(examples, names, scorer.model.config.causal)
         with devices.autocast(world.device, precision):

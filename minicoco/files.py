@@ -63,7 +63,9 @@ def json_line(record: dict[str, Any]) -> bytes:
 
 def write_json(path: Path, value: Any) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+        scratch.write_text(
+            json.dumps(value, indent=2, ensure_ascii=False) + "\n", "utf-8", "backslashreplace"
+        )
 
 
 def write_jsonl(path: Path, records: Records) -> None:

@@ -43,3 +43,16 @@ def from_graph(
                     yield Influence(passage, source, "helps" if sign > 0 else "hurts", hop, target)
         longer = [(first, to, sign * s) for first, last, sign in paths for at, to, s in edges if at == last]
         paths = list(dict.fromkeys(longer))  # two routes with the same ends and sign say the same
+
+
+Branch = tuple[Influence, list["Branch"]]
+
+
+def as_tree(event: str, edges: list[Influence], hop: int = 1) -> list[Branch]:
+    """A grown graph for display. A text that recurs has its edges under its first mention only."""
+    first = {edge.target: edge for edge in reversed(edges)}
+    return [
+        (edge, as_tree(edge.target, edges, hop + 1) if first[edge.target] is edge else [])
+        for edge in edges
+        if (edge.source, edge.hop) == (event, hop)
+    ]

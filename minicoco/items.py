@@ -7,13 +7,7 @@ from random import Random
 from minicoco.errors import InputError
 from minicoco.influences import Influence
 
-CLASSES = {
-    "copa": ["1", "2"],
-    "storycloze": ["1", "2"],
-    "matres": ["before", "after", "equal", "vague"],
-    "wiqa": ["more", "less", "no_effect"],
-}
-DEV_DOCUMENTS = {"copa": 100, "storycloze": 100, "matres": 21, "wiqa": 77}  # held out without --dev
+CHOICES = ["1", "2"]  # the classes of a task whose items have a sequence for each
 ASKS = {"cause": "because", "effect": "so"}
 
 
@@ -22,7 +16,7 @@ class Item:
     """Each sequence becomes "[CLS] text [SEP] text [SEP] ...", and is summed up by its [CLS]."""
 
     sequences: tuple[tuple[str, ...], ...]
-    label: str | None  # one of CLASSES, or None in an unlabelled file
+    label: str | None  # one of the task's classes, or None in an unlabelled file
     document: str  # items of one document are split and resampled together
     marks: tuple[int, ...] = ()  # where the words to classify start, if not [CLS]
     added: str | None = None  # the retrieved events or generated influences among its texts
@@ -88,11 +82,11 @@ def debiased(stories: Sequence[Item], rng: Random) -> list[Item]:
     return result
 
 
-def split(name: str, items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
-    """(train, dev) by document: the first stories, and otherwise the last documents, up to a fifth."""
+def split(items: Sequence[Item], held_out: int) -> tuple[list[Item], list[Item]]:
+    """(train, dev). Dev has the first `held_out` documents, or the last if negative, up to a fifth."""
     documents = list(dict.fromkeys(item.document for item in items))
     if len(documents) < 2:
         raise InputError("--train holds one document, so none can be held out; give --dev")
-    count = min(DEV_DOCUMENTS[name], max(1, len(documents) // 5))
-    held_out = set(documents[:count] if name == "storycloze" else documents[-count:])
-    return [x for x in items if x.document not in held_out], [x for x in items if x.document in held_out]
+    count = min(abs(held_out), max(1, len(documents) // 5))
+    dev = set(documents[:count] if held_out > 0 else documents[-count:])
+    return [x for x in items if x.document not in dev], [x for x in items if x.document in dev]

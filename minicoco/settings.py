@@ -37,9 +37,8 @@ DEFAULTS = {
     "eigen": Settings(batch_size=32, lr=5e-5, epochs=5),
     "copa": Settings(batch_size=16, lr=2e-5, epochs=10, warmup=0.1),
     "storycloze": Settings(batch_size=16, lr=2e-5, epochs=3, warmup=0.1),
-    "matres": Settings(batch_size=32, lr=2e-5, epochs=3, warmup=0.1),
-    "wiqa": Settings(batch_size=32, lr=2e-5, epochs=3, warmup=0.1),
 }
+FINE_TUNING = Settings(batch_size=32, lr=2e-5, epochs=3, warmup=0.1)  # for any other task
 LSTM_RATE = 1e-3  # it starts from random weights
 
 

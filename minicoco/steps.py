@@ -74,7 +74,7 @@ class Steps(Dataset[Step]):
         for position in self.world.share(list(range(step * size, (step + 1) * size))):
             epoch, i = divmod(position, len(self.items))
             rng = Random(f"{self.settings.seed} {position}")
-            encoded.append(self.task.encode(self.items[self.order(epoch)[i]], rng))
+            encoded.append(self.task.examples(self.items[self.order(epoch)[i]], rng))
         return encoded
 
     def __getitem__(self, step: int) -> Step:

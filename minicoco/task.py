@@ -1,6 +1,6 @@
 """What the training loop needs to know about a task: how to encode an item, and what to score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from minicoco.model import Transformer
 from minicoco.packing import IGNORE, Batch, Example
+from minicoco.tokenizer import Tokenizer
 
 Scored = tuple[Tensor, Tensor]  # the loss summed over the targets, and the logits (N, classes)
 Heads = dict[str, Callable[[int], nn.Module]]  # name -> builds `model.heads[name]` from the hidden size
@@ -30,16 +31,23 @@ class Objective:
     heads: Heads = field(default_factory=dict)
     per_example: bool = False
     tokens: int = 1
+    examples: Callable[[Any, Random, Tokenizer], list[Example]] | None = None  # of its own, for each item
+    classes: Sequence[str] = ()  # the names of its labels, for --show
 
 
 @dataclass(frozen=True)
 class Task:
+    tokenizer: Tokenizer
     encode: Callable[[Any, Random], list[Example]]  # an item, as one or more token sequences
     objectives: list[Objective]
     # Items with equal keys are trained together; a second key brings items closer within a group.
     group: Callable[[Any], tuple[str, str]] | None = None
     keep_by: str = "dev_loss"  # or an accuracy: the dev score that picks the model to keep
     notes: dict[str, Any] = field(default_factory=dict)  # kept in the checkpoint's config.json
+
+    def examples(self, item: Any, rng: Random) -> list[Example]:
+        own = (o.examples(item, rng, self.tokenizer) for o in self.objectives if o.examples)
+        return sum(own, self.encode(item, rng))
 
     @property
     def heads(self) -> Heads:

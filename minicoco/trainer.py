@@ -1,10 +1,8 @@
 """The one training loop, for every task, on one device or under torchrun."""
 
 import math
-import signal
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +10,11 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel as DDP
-from tqdm import tqdm
 
-from minicoco import devices, run_folder
+from minicoco import devices
+from minicoco.bookkeeping import Books
 from minicoco.checkpoint import Checkpoint
-from minicoco.cli import say
 from minicoco.compiling import Update, compile_mode, compile_parts, graphed, with_cudnn
-from minicoco.errors import InputError
-from minicoco.evaluation import dev_scores, predict
 from minicoco.packing import Batch, pack
 from minicoco.settings import Settings
 from minicoco.steps import Steps
@@ -80,98 +75,38 @@ def train(
     world: devices.World,
 ) -> bool:
     """Train `source` on `items`, or resume from `out`. False if a signal stopped it early."""
-    device, gpu, first_rank = world.device, world.device.type == "cuda", world.rank == 0
-    names = [objective.name for objective in task.objectives]
+    device = world.device
     steps = settings.max_steps or math.ceil(settings.epochs * len(items) / settings.batch_size)
-    periods = (
-        settings.log_every,
-        settings.eval_every or max(25, len(items) // settings.batch_size),
-        settings.save_every or (10_000 if gpu else 200),
-    )
     mode = compile_mode(settings, source.config, steps, world)
-    dev_batch = settings.micro_batch_size or math.ceil(settings.batch_size / world.size)
+    batcher = Steps(task, items, settings, world, source.config.causal, fixed=mode != "off")
 
     torch.manual_seed(settings.seed)
-    model = source.load(task.heads, settings.dropout).to(device)
-    scorer = Scorer(model, task.objectives).train()
-    optimizer = make_optimizer(model, settings, device)
+    scorer = Scorer(source.load(task.heads, settings.dropout).to(device), task.objectives).train()
+    optimizer = make_optimizer(scorer, settings, device)
     scaler = torch.GradScaler(device.type, enabled=devices.dtype(device, settings.precision) == torch.float16)
-    progress = run_folder.restore(out, model, optimizer)
-    if progress.scaler:
-        scaler.load_state_dict(progress.scaler)
-    if any(step != progress.step for step in world.gather(progress.step)):
-        raise InputError(f"the ranks see different checkpoints; put {out} on a disk that all nodes share")
-    if progress.step:
-        say(f"resuming {out} after step {progress.step} of {steps}")
-    if first_rank:
-        run_folder.rewind_log(out, progress)
-
     net = _distribute(scorer, device) if dist.is_initialized() and mode != "graphs" else scorer
     update = make_update(net, optimizer, scaler, settings, world)
     if mode != "off":
         compile_parts(scorer)
         update = graphed(with_cudnn(update)) if mode == "graphs" else with_cudnn(update)
-    batcher = Steps(task, items, settings, world, model.config.causal, fixed=mode != "off")
 
-    bar = tqdm(initial=progress.step, total=steps, unit="step", disable=None if first_rank else True)
-    started = time.perf_counter() - progress.seconds
-    with bar, _signals() as signals:
-        for data in batcher.stream(range(progress.step, steps)):
+    books = Books(out, source, task, scorer, optimizer, scaler, dev, settings, world)
+    with books.open(steps, len(items) // settings.batch_size) as remaining:
+        for step, data in zip(remaining, batcher.stream(remaining), strict=True):
             # The ranks add up their targets, and agree on whether a signal came.
-            *counts, cut, stop = world.sum(torch.tensor([*data.counts, data.cut, len(signals)])).tolist()
-            rate = learning_rate(progress.step, steps, settings)
+            *counts, cut, stop = world.sum(
+                torch.tensor([*data.counts, data.cut, len(books.signals)])
+            ).tolist()
+            rate = learning_rate(step, steps, settings)
             for group in optimizer.param_groups:
                 group["lr"].fill_(rate)
-            torch.manual_seed(hash((settings.seed, progress.step, world.rank)))  # for dropout
+            torch.manual_seed(hash((settings.seed, step, world.rank)))  # for dropout
             divisors = devices.send(torch.tensor(counts).clamp(min=1).float(), device)
             result = update([devices.move(batch, device) for batch in data.batches], divisors)
-            step = progress.step = progress.step + 1
-            progress.cut += cut
-            bar.update()
-
-            logs, evaluates, saves = (step % n == 0 or step == steps for n in periods)
-            if not (logs or evaluates or saves or stop):
-                continue  # nothing above waits for the GPU
-            *losses, norm = world.sum(result).tolist()
-            # With fp16 an infinite norm is routine, and the scaler skips that update.
-            checked = sum(losses) + (0 if scaler.is_enabled() else norm)
-            if evaluates or saves or stop:  # an update can ruin the weights before any loss shows it
-                checked += nn.utils.get_total_norm([p.detach() for p in model.parameters()]).item()
-            if not math.isfinite(checked):
-                raise InputError(f"the loss or a weight at step {step} is not finite; try a lower --lr")
-            progress.seconds = time.perf_counter() - started
-            if logs and first_rank:
-                record = {"step": step, "loss": sum(losses)}
-                record |= {f"{name}_loss": loss for name, loss in zip(names, losses, strict=True)}
-                record |= {"lr": rate, "examples": step * settings.batch_size, "seconds": progress.seconds}
-                run_folder.log(out, record)
-                bar.set_postfix(loss=sum(losses))
-                if bar.disable:  # no terminal
-                    say(f"step {step}/{steps}: loss {sum(losses):.3f}")
-
-            best = False
-            if evaluates and dev:
-                with torch.compiler.set_stance("force_eager"):
-                    scores = dev_scores(predict(scorer, task, dev, dev_batch, world, settings.precision))
-                merit = -scores["dev_loss"] if task.keep_by == "dev_loss" else scores[task.keep_by]
-                if progress.best is None or merit >= progress.best:
-                    best, progress.best = True, merit
-                if first_rank:
-                    run_folder.log(out, {"step": step} | scores)
-                    bar.clear()
-                    say(f"step {step}: " + ", ".join(f"{key} {value:.5g}" for key, value in scores.items()))
-            # The folder's model is the best on dev or, while there is no dev score, the latest.
-            if (best or (saves or stop) and progress.best is None) and first_rank:
-                source.save(model, out, task.notes)
-            if (saves or stop) and first_rank:
-                progress.scaler = scaler.state_dict()
-                run_folder.save(out, model, optimizer, progress)
+            books.record(result, rate, cut, stop > 0)
             if stop:
-                break
-
-    if progress.cut:
-        say(f"{progress.cut} examples were cut to fit the model's {model.config.max_length} positions")
-    return progress.step == steps
+                return step + 1 == steps
+    return True
 
 
 def _distribute(scorer: Scorer, device: torch.device) -> DDP:
@@ -182,17 +117,3 @@ def _distribute(scorer: Scorer, device: torch.device) -> DDP:
         parameter.requires_grad_(parameter.grad is not None)
     scorer.zero_grad()
     return DDP(scorer)
-
-
-@contextmanager
-def _signals() -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM, so that the loop can save and stop between two steps."""
-    caught: list[int] = []
-    old = {
-        s: signal.signal(s, lambda number, _: caught.append(number)) for s in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield caught
-    finally:
-        for number, handler in old.items():
-            signal.signal(number, handler)

@@ -72,7 +72,7 @@ def random_examples(rng, count, vocabulary, names):
 def scorer_for(folder):
     source = Checkpoint(folder)
     objectives = [Objective("lm", token_loss)] if source.config.causal else cocolm.OBJECTIVES
-    return Scorer(source.load(Task(list, objectives).heads, dropout=0), objectives).train()
+    return Scorer(source.load(Task(source.tokenizer, list, objectives).heads, dropout=0), objectives).train()
 
 
 def loss_and_gradients(scorer, batches):

@@ -51,7 +51,9 @@ def test_each_example_gets_one_strategy_and_true_labels(source):
         hidden = {i for i in masked if example.tokens[i] == tokenizer.mask}
         if example.targets["relation"]:
             assert hidden == masked == {i for span in connectives for i in span}
-            assert [cocolm.RELATIONS[label] for _, label in example.targets["relation"]] == WALK.relations
+            assert [
+                cocolm.OBJECTIVES[1].classes[label] for _, label in example.targets["relation"]
+            ] == WALK.relations
         else:
             assert any(set(event) <= hidden for event in events)
             assert masked <= {i for event in events for i in event}

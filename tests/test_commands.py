@@ -2,19 +2,24 @@ import json
 import os
 import shutil
 import socket
+from itertools import combinations
+from random import Random
 
 import pytest
+from matplotlib.patches import FancyBboxPatch
 
 import eval as evaluation
 import generate
 import train
 from data_prep.__main__ import main as prepare
 from data_prep.built_in import FOLDER
+from minicoco import drawing
+from minicoco.drawing import plot_graph
+from minicoco.eigen import grow_graph
 from minicoco.errors import InputError
 from minicoco.graph import CONNECTIVES
 from minicoco.influences import Influence
-from minicoco.plots import plot_graph
-from tests.builders import read_rows, write_rows
+from tests.builders import WORDS, read_rows, write_rows
 from tests.oracles import blank
 from tests.processes import call, python, scores
 
@@ -153,11 +158,57 @@ def test_scores_come_by_direction_relation_and_hop_beside_the_constant(tmp_path,
 
 def test_a_graph_is_printed_and_drawn(tiny, tmp_path, capsys):
     graph = ["--passage", "It rains.", "--event", "more rain", "--plot", tmp_path / "graph.png"]
-    call(generate.main, "--model", tiny["gpt2"], *graph, "--max-new-tokens", 3)
-    lines = capsys.readouterr().out.splitlines()
+    call(
+        generate.main,
+        "--model",
+        tiny["gpt2"],
+        *graph,
+        "--out",
+        tmp_path / "graph.json",
+        "--max-new-tokens",
+        3,
+    )
+    lines, saved = capsys.readouterr().out.splitlines(), json.loads((tmp_path / "graph.json").read_text())
+    assert sorted(line.split(": ", 1)[-1] for line in lines) == sorted(saved["nodes"])
+    assert saved["edges"][0] == dict(source="more rain", relation="helps", target=lines[1][9:], hop=1)
     assert len(lines) == 13 and lines[0] == "more rain"
     assert lines[1].startswith("  helps: ") and lines[2].startswith("    helps: ")
     assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_long_texts_stay_whole_inside_boxes_that_do_not_overlap(monkeypatch):
+    rng, figures = Random(0), []
+    edges = grow_graph(
+        "p", "e", 3, lambda asked: [" ".join(rng.choices(WORDS, k=rng.randint(1, 30))) for _ in asked]
+    )
+    monkeypatch.setattr(drawing, "save", lambda figure, _: figures.append(figure))
+    plot_graph("e", edges, None)
+    [axes] = figures[0].axes
+    boxes = [patch.get_window_extent() for patch in axes.patches if isinstance(patch, FancyBboxPatch)]
+    assert {" ".join(text.get_text().split()) for text in axes.texts} == {"e", *(x.target for x in edges)}
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    for box, text in zip(boxes, axes.texts, strict=True):
+        assert all(box.contains(*corner) for corner in text.get_window_extent().corners())
+        assert all(figures[0].bbox.contains(*corner) for corner in box.corners())
+
+
+@pytest.mark.parametrize(("task", "family"), [("cocolm", "roberta"), ("eigen", "gpt2")])
+def test_show_prints_the_examples_with_their_labels_and_trains_nothing(
+    command, tmp_path, capsys, task, family
+):
+    walk = {"events": ["i run", "i am late"], "relations": ["Reason"]}
+    influence = {"passage": "the sea", "source": "sun", "relation": "helps", "hop": 1, "target": "more rain"}
+    data = write_rows(tmp_path / "data", [walk | influence])
+    options = f"--train {data} --show" + " --masking connectives" * (task == "cocolm")
+    train.main(command(task, tmp_path / "out", options, family))
+    assert (
+        capsys.readouterr().out.splitlines()[-1]
+        == {
+            "cocolm": "<s>i run<mask>{mlm: because, relation: Reason} i am late</s>",
+            "eigen": "the sea what does sun helps at 1-hop?{lm: more} more{lm: rain} rain{lm: <|endoftext|>}",
+        }[task]
+    )
+    assert not (tmp_path / "out").exists()
 
 
 def test_dollars_in_a_plot_are_text(tmp_path):

@@ -10,11 +10,11 @@ import generate
 import train
 from data_prep import copa, matres, storycloze, wiqa
 from data_prep.__main__ import main as prepare
-from data_prep.tasks import read_items
+from data_prep.tasks import DOWNSTREAM, read_items
 from minicoco import downstream, eigen
 from minicoco.checkpoint import Checkpoint
 from minicoco.errors import InputError
-from minicoco.items import CLASSES, Item, copa_item, debiased, split
+from minicoco.items import CHOICES, Item, copa_item, debiased, split
 from minicoco.packing import pack
 from minicoco.retrieval import BM25
 from tests import made_up
@@ -30,7 +30,7 @@ def fine_tune(task, model, data, out, options="--max-steps 2"):
     return out
 
 
-@pytest.mark.parametrize("task", CLASSES)
+@pytest.mark.parametrize("task", DOWNSTREAM)
 def test_a_tiny_model_learns_a_made_up_set(tiny, tmp_path, capsys, task):
     make = getattr(made_up, task)
     out = fine_tune(task, tiny["bert"], make(tmp_path, 200), tmp_path / "out", "--max-steps 100 --lr 5e-3")
@@ -135,9 +135,9 @@ def test_debiasing_swaps_only_the_wrong_training_endings(tmp_path):
 def test_the_default_split_keeps_documents_whole():
     items = [Item((), "1", str(i // 2)) for i in range(2000)]
     for name, expected in {"storycloze": items[:200], "copa": items[-200:], "matres": items[-42:]}.items():
-        rest, dev = split(name, items)
+        rest, dev = split(items, DOWNSTREAM[name].dev_documents)
         assert dev == expected and len(rest) + len(dev) == 2000
-    assert split("wiqa", items[:20])[1] == items[16:20]
+    assert split(items[:20], -77)[1] == items[16:20]
 
 
 def test_matres_joins_through_instances_and_keeps_the_sentences_of_both_events(tmp_path):
@@ -149,16 +149,16 @@ def test_matres_joins_through_instances_and_keeps_the_sentences_of_both_events(t
     made_up.timeml(tmp_path / "deep/folder/nyt_sarkozy.tml", body, {2: 1, 1: 2, 7: 3})
     rows = ["ran\t fell\t2\t1\tBEFORE", "said\tran\t7\t2\tafter", "ran\tx\t2\t0\tVAGUE"]
     (tmp_path / "platinum.txt").write_text("".join(f"nyt_sarcozy\t{row}\n" for row in rows))
-    assert [(item.show(), item.label) for item in matres.read(tmp_path, "test")] == [
+    assert [(item.show(), item.label) for item in read_items("matres", tmp_path, "test")] == [
         ("Mr. Lee of the U.S. Army <1>ran and <2>fell.", "before"),
         ('Mr. Lee of the U.S. Army <2>ran and fell. "Ow," he <1>said today.', "after"),
     ]
     (tmp_path / "platinum.txt").write_text("nyt_sarcozy\tran\tfell\t1\t2\tBEFORE\n")
     with pytest.raises(InputError, match="line 1: the TimeML has 'fell"):
-        matres.read(tmp_path, "test")
+        read_items("matres", tmp_path, "test")
     (tmp_path / "platinum.txt").write_text("nyt_sarcozy\tran\tfell\t2.0\tn/a\tBEFORE\n")
     with pytest.raises(InputError, match="line 1: eiid2 must be a whole number"):
-        matres.read(tmp_path, "test")
+        read_items("matres", tmp_path, "test")
     with pytest.raises(InputError, match="no dev file"):
         read_items("matres", tmp_path, "dev")
 
@@ -167,8 +167,9 @@ def test_matres_joins_through_instances_and_keeps_the_sentences_of_both_events(t
 @pytest.mark.parametrize("gap", [1, 300])
 def test_a_context_is_encoded_once_for_all_its_pairs_and_never_loses_its_events(tiny, family, gap):
     tokenizer, text = Checkpoint(tiny[family]).tokenizer, "i run " + "the " * gap + "bus is late"
-    task, marks = downstream.task("matres", tokenizer), (2, text.index("late"))
+    marks = 2, text.index("late")
     pairs = [Item(((text,),), "before", "d", order) for order in (marks, marks[::-1])]
+    task = downstream.task("matres", matres.CLASSES, pairs[0], tokenizer)
     examples = [task.encode(item, Random(0))[0] for item in pairs]
     batch = pack(examples, ["matres"], causal=False)
     assert batch.grid[0].numel() == len(examples[0].tokens) <= tokenizer.max_length
@@ -224,10 +225,10 @@ def test_wiqa_stores_four_influences_and_trains_two_heads(tiny, tmp_path, capsys
     assert scores(capsys, "compare", *(out / "p.jsonl" for out in outs))["n"] == 10
 
     source = Checkpoint(outs[1])
-    model = source.load(downstream.task("wiqa", source.tokenizer, augmented=True).heads)
+    model = source.load(downstream.task("wiqa", wiqa.CLASSES, wiqa.read(stored)[0], source.tokenizer).heads)
     x, labels = torch.randn(5, 2, 32), torch.tensor([0, 1, 2, 1, 0])
     first, second = (head(model.pool(x[:, i])) for i, head in enumerate(model.heads.values()))
-    loss, logits = downstream.augmented_loss(model, x, labels)
+    loss, logits = downstream.augmented_loss(model, x, labels, "wiqa")
     assert torch.allclose(loss / 5, F.cross_entropy(first, labels) + 0.9 * F.cross_entropy(second, labels))
     assert torch.allclose(logits, first + 0.9 * second, atol=1e-6)
 
@@ -235,7 +236,7 @@ def test_wiqa_stores_four_influences_and_trains_two_heads(tiny, tmp_path, capsys
 def test_a_long_item_keeps_its_choice(tiny):
     tokenizer = Checkpoint(tiny["bert"]).tokenizer
     item = copa_item("the bus " * 200, "cause", ["i run", "i am late"], "2")
-    examples = downstream.task("copa", tokenizer).encode(item, Random(0))
+    examples = downstream.task("copa", CHOICES, item, tokenizer).encode(item, Random(0))
     assert [tokenizer.decode(e.tokens[e.second :]) for e in examples] == ["i run [SEP]", "i am late [SEP]"]
     assert all(e.cut and len(e.tokens) == tokenizer.max_length for e in examples)
 
@@ -246,6 +247,6 @@ def test_the_official_files():
     assert len(copa.read(REAL / "copa/copa-test.xml")) == 500
     assert len(storycloze.read(next(REAL.glob("storycloze/*test__*")))) == 1871
     assert len(wiqa.read(REAL / "wiqa/test.jsonl")) == 3003
-    assert len(matres.read(REAL / "matres", "train")) == 12_736
-    labels = Counter(item.label for item in matres.read(REAL / "matres", "test"))
+    assert len(read_items("matres", REAL / "matres", "train")) == 12_736
+    labels = Counter(item.label for item in read_items("matres", REAL / "matres", "test"))
     assert (labels.total(), round(100 * labels["before"] / labels.total(), 1)) == (837, 50.7)

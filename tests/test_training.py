@@ -7,7 +7,7 @@ import torch
 import train
 from data_prep.influences import read_influences
 from data_prep.walks import read_walks
-from minicoco import cocolm, eigen, trainer
+from minicoco import bookkeeping, cocolm, eigen, trainer
 from minicoco.checkpoint import Checkpoint
 from minicoco.devices import World
 from minicoco.evaluation import Outcome
@@ -69,7 +69,7 @@ def test_the_best_model_on_dev_is_the_one_exported(command, tmp_path, monkeypatc
         seen.append(scorer.model.norm.bias.detach().clone())
         return Outcome([], {"lm": next(losses)}, {}, 0)
 
-    monkeypatch.setattr(trainer, "predict", predict)
+    monkeypatch.setattr(bookkeeping, "predict", predict)
     train.main(command("eigen", tmp_path, "--eval-every 1 --save-every 1"))
     assert [torch.equal(weights(tmp_path)["transformer.ln_f.bias"], x) for x in seen] == [
         False,
@@ -98,9 +98,9 @@ def test_examples_and_masks_do_not_depend_on_the_ranks(tiny, data):
 
 def test_each_epoch_has_every_sample_once_and_a_step_has_few_passages(tiny, data):
     samples = read_influences(data["eigen"] / "train.jsonl")[:-3]
-    task = replace(eigen.task(Checkpoint(tiny["gpt2"]).tokenizer), encode=lambda sample, _: sample)
+    task = replace(eigen.task(Checkpoint(tiny["gpt2"]).tokenizer), encode=lambda sample, _: [sample])
     steps = Steps(task, samples, Settings(32, 0), World(CPU), True, False)
-    batches = [steps.encoded(step) for step in range(2 * len(samples) // 32 + 1)]
+    batches = [sum(steps.encoded(step), []) for step in range(2 * len(samples) // 32 + 1)]
     stream = [sample for batch in batches for sample in batch]
     first, second = stream[: len(samples)], stream[len(samples) : 2 * len(samples)]
     assert Counter(first) == Counter(second) == Counter(samples) and first != second

@@ -91,10 +91,10 @@ def their_training(name, model, data, timed, *options):
     """The peer draws its batches from the examples of minicoco's `timed` steps."""
     source, task, items = open_task(name, model, data)
     steps = Steps(
-        replace(task, encode=lambda item, _: item), items, DEFAULTS[name], devices.World(None), False, False
+        replace(task, encode=lambda item, _: [item]), items, DEFAULTS[name], devices.World(None), False, False
     )
     return peer.train(
-        source, task, [item for step in timed for item in steps.encoded(step)], DEFAULTS[name], *options
+        source, task, [item for step in timed for (item,) in steps.encoded(step)], DEFAULTS[name], *options
     )
 
 

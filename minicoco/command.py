@@ -1,0 +1,29 @@
+"""The installed command. It only starts a script, and nothing in the package imports it.
+
+minicoco prep walks --graph edges.tsv --out out/walks
+minicoco train cocolm --model distilbert/distilroberta-base --out out/cocolm
+minicoco generate --model out/eigen --passage "Plants use light." --event "more sun"
+minicoco eval probe --model out/cocolm --text "I run [MASK] I am late."
+"""
+
+import argparse
+import re
+import sys
+from importlib import import_module
+
+from minicoco.cli import Parser, run
+
+SCRIPTS = {"prep": "data_prep.__main__", "train": "train", "generate": "generate", "eval": "eval"}
+
+
+def main() -> None:
+    parser = Parser(description="CoCoLM and EIGEN from scratch.\n\n" + __doc__.partition("\n\n")[2])
+    parser.add_argument("script", choices=SCRIPTS, help="each has a --help of its own")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    name = parser.parse_args(sys.argv[1:2]).script
+    script = import_module(SCRIPTS[name])
+    sys.argv[:2] = [called := f"{parser.prog} {name}"]
+    # The examples in --help, as they are typed here.
+    examples = (script.__doc__ or "").replace("8 train.py", f"8 --no-python {called}")
+    script.__doc__ = re.sub(r"python (-m data_prep|\w+\.py)", lambda _: called, examples)
+    run(script.main)

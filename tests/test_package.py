@@ -1,0 +1,51 @@
+"""The shape of the project: what a wheel gives, and which way imports point."""
+
+import ast
+import shutil
+import subprocess
+from graphlib import TopologicalSorter
+
+from tests.processes import ROOT, python
+
+SOURCES = [*ROOT.glob("*.py"), *ROOT.glob("minicoco/*.py"), *ROOT.glob("data_prep/*.py")]
+
+
+def test_imports_point_from_the_scripts_to_data_prep_to_minicoco_without_a_cycle():
+    def level(module):
+        return {"minicoco": 0, "data_prep": 1}.get(module.split(".")[0], 2)
+
+    modules = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in SOURCES}
+    imports = {module: set() for module in modules}
+    for module, path in modules.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                origin = getattr(node, "module", None)
+                names = {origin, *(f"{origin}.{x.name}" if origin else x.name for x in node.names)}
+                imports[module] |= names & modules.keys()
+    assert "minicoco.cocolm" in imports["train"]
+    assert not [(a, b) for a in imports for b in imports[a] if level(b) > level(a)]
+    TopologicalSorter(imports).prepare()  # raises on a cycle
+
+
+def test_an_installed_wheel_runs_both_methods_from_anywhere(tiny, tmp_path, monkeypatch):
+    copy, site = tmp_path / "copy", tmp_path / "site"
+    shutil.copytree(
+        ROOT, copy, ignore=shutil.ignore_patterns(".*", "out", "data", "build", "tests", "*.egg-info")
+    )
+    pip = "-m pip install -q --no-deps --no-build-isolation --no-index --target".split()
+    python(*pip, site, copy).check_returncode()  # builds the wheel first
+    shutil.rmtree(copy)
+    monkeypatch.setenv("PYTHONPATH", str(site))
+
+    def minicoco(arguments):
+        command = [site / "bin" / "minicoco", *arguments.split()]
+        return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    assert {path.name for path in (site / "data_prep/sample").glob("*.*")} == {
+        path.name for path in (ROOT / "data_prep/sample").glob("*.*")
+    }
+    for task, family in (("cocolm", "bert"), ("eigen", "gpt2")):
+        minicoco(f"train {task} --model {tiny[family]} --out {task} --max-steps 1")
+    assert minicoco("generate --model eigen --prompt rain --max-new-tokens 2").startswith("rain")
+    for name in ("prep", "train", "generate", "eval"):
+        assert f"\nminicoco {name} " in minicoco(f"{name} --help")
