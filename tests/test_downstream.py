@@ -208,7 +208,7 @@ def test_retrieved_events_follow_the_story_and_the_model_expects_them(tiny, tmp_
 
 def test_wiqa_stores_four_influences_and_trains_two_heads(tiny, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(
-        eigen, "answer", lambda *given: [f"{q.source} {q.relation} {q.hop}" for q in given[2]]
+        eigen, "answer", lambda *given, **_: (f"{q.source} {q.relation} {q.hop}" for q in given[2])
     )
     plain, stored = made_up.wiqa(tmp_path, 10), tmp_path / "stored.jsonl"
     call(generate.main, "--model", tiny["gpt2"], "--questions", plain, "--out", stored)
