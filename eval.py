@@ -66,7 +66,10 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         add("--batch-size", type=number(int, 1), default=32, help="items at a time")
         if name == "copa":
             add("--zero-shot", action="store_true", help="any encoder: choose by how likely because or so is")
-    return parser.parse_args(argv)
+    args = parser.parse_args(argv)
+    if args.command == "probe" and args.out and not args.data:
+        parser.error("--out needs --data")
+    return args
 
 
 def score_files(args: argparse.Namespace) -> reports.Report:

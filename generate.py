@@ -45,7 +45,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add(
         "--out",
         type=Path,
-        help='a copy of --input with "prediction", or of --questions with "influences"; or the graph as JSON',
+        help='JSON lines: --input with "prediction", or --questions with "influences"; or a graph as JSON',
     )
     add("--event", help="with --passage: the centre of the graph")
     add("--hops", type=number(int, 1, 5), default=2, help="with --passage: how far the graph grows")
@@ -109,6 +109,7 @@ def annotate(args: argparse.Namespace, source: "Checkpoint", decoding: Decoding,
             return row, wiqa_queries(wiqa.question(row))
         asked = query(row)
         if notes.get("task") == "eigen":
+            # Unlike `known`, this lets a model without reverses be scored on them (Table 6).
             if asked.relation not in notes.get("relations", RELATIONS):
                 raise ValueError(f"unknown relation {asked.relation!r}; the model knows {', '.join(known)}")
             if "passage" not in row and "passage" not in notes["without"]:

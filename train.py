@@ -154,7 +154,9 @@ def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) ->
     if args.task == "cocolm":
         task = cocolm.task(source.tokenizer, args.masking or cocolm.MASKING, args.without)
     elif args.task == "eigen":
-        task = eigen.task(source.tokenizer, args.without + eigen.lacking(items), {x.relation for x in items})
+        if lacking := eigen.lacking(items):
+            say(f"training without {', '.join(lacking)}, which no sample has")
+        task = eigen.task(source.tokenizer, args.without + lacking, {x.relation for x in items})
     else:
         task = downstream.task(args.task, DOWNSTREAM[args.task].classes, items[0], source.tokenizer)
     if args.show:

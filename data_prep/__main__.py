@@ -14,7 +14,7 @@ from pathlib import Path
 
 from data_prep import built_in, download, storycloze, wiqa
 from data_prep.graphs import read_graph
-from data_prep.influences import hold_out, read_influences, write_influences
+from data_prep.influences import hold_out, read_influences, with_reverses, write_influences
 from data_prep.walks import make_walks
 from minicoco.cli import Parser, number, run
 from minicoco.errors import InputError
@@ -101,8 +101,10 @@ def make_influences(args: argparse.Namespace) -> None:
     else:
         samples = read_influences(args.table) if args.table else wiqa.read_questions(args.questions)
     parts = hold_out(samples, args.dev_topics) if args.dev_out else [samples]
+    if args.reverse or (args.graphs and args.reverse is None):
+        parts = list(map(with_reverses, parts))
     for part, out in zip(parts, (args.out, args.dev_out), strict=False):
-        write_influences(part, out, bool(args.graphs) if args.reverse is None else args.reverse)
+        write_influences(part, out)
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.reading import parse_rows, weight
+from data_prep.reading import parse_rows, regular, weight
 from data_prep.relations import NO_CONNECTIVE
 from minicoco.errors import InputError
 from minicoco.graph import RELATIONS, Edge
@@ -18,7 +18,7 @@ WEIGHTS = RELATIONS + NO_CONNECTIVE  # a row of Relations has all 15, and 0 mean
 
 
 def is_database(path: Path) -> bool:
-    with path.open("rb") as file:
+    with regular(path).open("rb") as file:
         return file.read(16) == b"SQLite format 3\0"
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from data_prep import wiqa
-from data_prep.influences import write_influences
+from data_prep.influences import with_reverses, write_influences
 from data_prep.reading import read_jsonl
 from minicoco.files import write_jsonl
 
@@ -17,4 +17,4 @@ def prepare(task: str, out: Path) -> None:
         if task == "cocolm":  # stored, since a run resumes only on the very same walks
             write_jsonl(path, read_jsonl(FOLDER / f"walks_{split}.jsonl.gz", dict))
         else:
-            write_influences(wiqa.read_graphs(FOLDER / f"processes_{split}.jsonl"), path, reverse=True)
+            write_influences(with_reverses(wiqa.read_graphs(FOLDER / f"processes_{split}.jsonl")), path)

@@ -23,26 +23,29 @@ COLUMNS = {
 NAMES = {loose(spelling): name for name, wording in RELATIONS.items() for spelling in (name, wording)}
 
 
-def write_influences(samples: list[Influence], out: Path, reverse: bool) -> None:
+def with_reverses(samples: list[Influence]) -> list[Influence]:
+    if own := {sample.relation for sample in samples} - RELATIONS.keys():
+        raise InputError(f"--reverse knows no reverse of {min(own)!r}; add such rows to the table instead")
+    present = set(samples)
+    return samples + [other for other in map(Influence.reversed, samples) if other not in present]
+
+
+def write_influences(samples: list[Influence], out: Path) -> None:
     if not samples:
         raise InputError("the input gives no samples")
-    if reverse and (own := {sample.relation for sample in samples} - RELATIONS.keys()):
-        raise InputError(f"--reverse knows no reverse of {min(own)!r}; add such rows to the table instead")
-    samples = samples + [influence.reversed() for influence in samples if reverse]
     write_jsonl(out, map(asdict, samples))
     say(f"{out}: {len(samples):,} samples: {_relations(samples)}")
 
 
-def hold_out(samples: list[Influence], words: list[str] | None) -> tuple[list[Influence], list[Influence]]:
-    """(train, dev). Dev gets the passages in which a word starts with one of `words`, or every tenth."""
-    passages = list(dict.fromkeys(sample.passage for sample in samples))
+def hold_out(samples: list[Influence], words: list[str] | None) -> list[list[Influence]]:
+    """[train, dev]. Dev gets the passages in which a word starts with one of `words`, or every tenth.
+    A sample with no passage goes by its source."""
+    texts = list(dict.fromkeys(x.passage or x.source for x in samples))
     topics = re.compile("|".join(rf"\b{re.escape(word)}" for word in words or ()), re.IGNORECASE)
-    dev = set(filter(topics.search, passages) if words else passages[::10])
-    if not 0 < len(dev) < len(passages):
-        raise InputError(
-            f"{len(dev)} of {len(passages)} passages would be held out, which leaves a file empty"
-        )
-    return [x for x in samples if x.passage not in dev], [x for x in samples if x.passage in dev]
+    dev = set(filter(topics.search, texts) if words else texts[::10])
+    if not 0 < len(dev) < len(texts):
+        raise InputError(f"{len(dev)} of {len(texts)} passages would be held out, which leaves a file empty")
+    return [[x for x in samples if ((x.passage or x.source) in dev) == side] for side in (False, True)]
 
 
 def _relations(samples: list[Influence]) -> str:

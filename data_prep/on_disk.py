@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from weakref import finalize
 
-from data_prep.reading import Row, T, json_object, lines, numbered, parse_rows
+from data_prep.reading import Row, T, json_object, lines, numbered, parse_rows, regular
 from minicoco.errors import InputError
 
 LINES_PER_PROCESS = 200_000  # fewer are checked before another process has paid off
@@ -24,7 +24,7 @@ class OnDisk(Sequence[T]):
         if path.suffix.lower() == ".gz":
             raise InputError(f"{path} is read in random order; unpack it first")
         self.path, self.parse = path, parse
-        self.file = os.open(path, os.O_RDONLY)  # stays this file, even if another takes its name
+        self.file = os.open(regular(path), os.O_RDONLY)  # stays this file, even if another takes its name
         finalize(self, os.close, self.file)
         self.ends, offset = array("q"), 0
         for line in lines(path):

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, TypeVar
 from xml.etree import ElementTree
 
@@ -20,11 +21,18 @@ MAX_WEIGHT = 1e100  # so that sums of weights stay finite
 _decode = json.JSONDecoder().raw_decode
 
 
+def regular(path: Path) -> Path:
+    """Files are opened more than once, and a pipe would lose what each earlier look took."""
+    if not S_ISREG(path.stat().st_mode):
+        raise InputError(f"{path} is not a regular file")
+    return path
+
+
 def lines(path: Path) -> Iterator[str]:
     """With their line ends as they are. A name that ends in .gz is unpacked on the way."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+        with opener(regular(path), "rt", encoding="utf-8-sig", newline="") as file:
             yield from file
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None

@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -25,12 +25,8 @@ def read_records(
     """JSON lines or a table, with the same names for their fields."""
     if not next(filter(str.strip, lines(path)), "").lstrip().startswith(('{"', '{ "')):
         return read_table(path, columns, required, parse, header)
-    known = _known(columns)
-
-    def rename(row: Row) -> Row:
-        return row | {name: row[key] for key in row if (name := known.get(loose(key), key)) not in row}
-
-    return read_jsonl(path, lambda row: parse(rename(row)))
+    names = cache(partial(_names, columns=columns, path=path))
+    return read_jsonl(path, lambda row: parse(row | dict(zip(names(tuple(row)), row.values(), strict=True))))
 
 
 def read_table(
@@ -55,22 +51,32 @@ def read_table(
     return parse_rows(path, rows(), parse)
 
 
-def _known(columns: Columns) -> dict[str, str]:
-    return {loose(alias): name for name, aliases in columns.items() for alias in (name, *aliases)}
+def _meanings(cells: Sequence[str], columns: Columns) -> list[str | None]:
+    """The column that each cell names. Its other names count only where its own is absent."""
+    spellings, known = list(map(loose, cells)), dict[str, str]()
+    for name, aliases in columns.items():
+        known |= dict.fromkeys(map(loose, [name] if loose(name) in spellings else aliases), name)
+    return [known.get(spelling) for spelling in spellings]
+
+
+def _names(cells: Sequence[str], columns: Columns, path: Path) -> list[str]:
+    """A header's cells, with each that names a column spelled as that column."""
+    meanings = _meanings(cells, columns)
+    if twice := [name for name in columns if meanings.count(name) > 1]:
+        raise ValueError(f"two columns mean {twice[0]}")
+    if ignored := [cell for cell, name in zip(cells, meanings, strict=True) if cell and not name]:
+        _say_once(f"{path}: these columns are not used: {', '.join(ignored)}")
+    return [name or cell for cell, name in zip(cells, meanings, strict=True)]
 
 
 def _layout(path: Path, top: list[str], columns: Columns, required: int) -> tuple[str, list[str], int]:
     """(separator, the name of each column, the number of lines before the data)."""
-    known, needed = _known(columns), list(columns)[:required]
+    needed = list(columns)[:required]
     for number, line in enumerate(top, 1):
         for separator in SEPARATORS:
-            cells = [cell.strip() for cell in _split(line, separator)]
-            names = [known.get(loose(cell), cell) for cell in cells]
-            if set(needed) <= set(names):
-                if twice := [name for name in columns if names.count(name) > 1]:
-                    raise InputError(f"{path}, line {number}: two columns mean {twice[0]}")
-                if ignored := [cell for cell in cells if cell and loose(cell) not in known]:
-                    _say_once(f"{path}: these columns are not used: {', '.join(ignored)}")
+            cells = [cell.strip() for cell in _split(line.rstrip(f"{separator} \r\n"), separator)]
+            if set(needed) <= set(_meanings(cells, columns)):
+                [names] = parse_rows(path, [(number, cells)], partial(_names, columns=columns, path=path))
                 return separator, names, number
     if not any(line.strip() for line in top):
         return SEPARATORS[0], list(columns), 0
@@ -84,14 +90,10 @@ def _layout(path: Path, top: list[str], columns: Columns, required: int) -> tupl
 
 def _split(line: str, separator: str) -> list[str]:
     """One line's cells. Quotes that do not enclose a cell are text, as in most TSV files."""
-    try:
-        return (
-            next(csv.reader([line], delimiter=separator, strict=True))
-            if '"' in line
-            else line.split(separator)
-        )
-    except csv.Error:
+    if '"' not in line:
         return line.split(separator)
+    cell = rf'(?: *"((?:[^"]|"")*)" *[\r\n]*|([^{separator}]*))[{separator}]'
+    return [quoted.replace('""', '"') or plain for quoted, plain in re.findall(cell, line + separator)]
 
 
 def _cells(path: Path, text: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:

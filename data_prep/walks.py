@@ -29,12 +29,14 @@ class Tally:
 
     def __init__(self) -> None:
         self.hops, self.relations, self.hashes = Counter[int](), Counter[str](), array("q")
+        self.candidates = 0
 
     def records(self, walks: Iterable[Walk]) -> Iterator[Row]:
         for walk in walks:
             self.hops[len(walk.relations)] += 1
             for relation in walk.relations:
                 self.relations[relation] += 1
+            self.candidates += walk.positive is not None
             self.hashes.append(hash((*walk.events, *walk.relations)))
             yield dict(
                 events=walk.events, relations=walk.relations, positive=walk.positive, negative=walk.negative
@@ -43,7 +45,8 @@ class Tally:
     def __str__(self) -> str:
         count, distinct = len(self.hashes), len(np.unique(self.hashes))
         hops = self.relations.total() / count
-        return f"{count:,} walks of {hops:.2f} hops on average, {distinct / count:.1%} of them distinct"
+        shares = f"{distinct / count:.1%} of them distinct, {self.candidates / count:.1%} with candidates"
+        return f"{count:,} walks of {hops:.2f} hops on average, {shares}"
 
 
 def make_walks(

@@ -11,7 +11,7 @@ from random import Random
 
 import numpy as np
 
-from minicoco.graph import Graph, joined
+from minicoco.graph import Graph, sort_key
 
 Span = tuple[int, int]  # the edges [start, end)
 
@@ -25,11 +25,10 @@ class Neighbours:
     """Does an edge of any kind or direction join an event to one of these?"""
 
     def __init__(self, graph: Graph) -> None:
-        heads, tails = (
-            np.r_[graph.edges[a], graph.edges[b]] for a, b in (("head", "tail"), ("tail", "head"))
-        )
+        head, tail = graph.edges["head"], graph.edges["tail"]
+        heads, tails = np.concatenate([head, tail]), np.concatenate([tail, head])
         self.first = _firsts(heads, len(graph.events))
-        self.tails = tails[np.argsort(joined(heads, tails))].data
+        self.tails = tails[np.argsort(sort_key(heads, tails))].data
 
     def joins(self, event: int, others: list[int]) -> bool:
         start, end = self.first[event], self.first[event + 1]
@@ -43,7 +42,7 @@ class Choices:
     """Which edge out of an event is next, if each has a chance in proportion to its weight?"""
 
     def __init__(self, edges: np.ndarray, events: int, rng: Random) -> None:
-        edges = edges[np.argsort(joined(edges["head"], edges["relation"]), stable=True)]
+        edges = edges[np.argsort(sort_key(edges["head"], edges["relation"]), stable=True)]
         self.first, self.random = _firsts(edges["head"], events), rng.random
         self.relations, self.tails = edges["relation"].copy().data, edges["tail"].copy().data
         # Each event's weights sum to 1, or the running total of heavy events would swamp a light one.
@@ -57,19 +56,24 @@ class Choices:
             return start, end
         return bisect_left(self.relations, relation, start, end), bisect(self.relations, relation, start, end)
 
+    def pick(self, start: int, end: int) -> int:
+        """The edge whose stretch of the running total holds a uniform point."""
+        totals = self.totals
+        return (
+            bisect(totals, totals[start] + self.random() * (totals[end] - totals[start]), start + 1, end) - 1
+        )
+
     def draw(self, spans: list[Span], allowed: Callable[[int], bool]) -> int | None:
         """An edge of these spans whose tail is allowed. One that is not is cut out of its span, and
         drawing again then gives each of the rest exactly its share."""
-        totals = self.totals
         while spans:
             which = 0
             if len(spans) > 1:
-                masses = list(accumulate([totals[end] - totals[start] for start, end in spans]))
+                masses = list(accumulate([self.totals[end] - self.totals[start] for start, end in spans]))
                 which = bisect(masses, self.random() * masses[-1], 0, len(spans) - 1)
             start, end = spans.pop(which)
             if start < end:
-                point = totals[start] + self.random() * (totals[end] - totals[start])
-                edge = bisect(totals, point, start + 1, end) - 1
+                edge = self.pick(start, end)
                 if allowed(self.tails[edge]):
                     return edge
                 spans += [(start, edge), (edge + 1, end)]

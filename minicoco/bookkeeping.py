@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +36,12 @@ class Books:
     dev: Sequence[Any]
     settings: Settings
     world: World
+    signals: list[int] = field(default_factory=list)  # Ctrl-C and SIGTERM, noted for the loop to act on
 
     @contextmanager
     def open(self, steps: int, steps_per_epoch: int) -> Iterator[range]:
-        """Restore what `out` holds, and yield the steps that are left. Ctrl-C and SIGTERM are only
-        noted in `signals`, so that the loop can save and stop between two steps."""
-        settings, self.steps, self.signals = self.settings, steps, list[int]()
+        """Restore what `out` holds, and yield the steps that are left."""
+        settings, self.steps = self.settings, steps
         self.periods = (
             settings.log_every,
             settings.eval_every or max(25, steps_per_epoch),

@@ -60,7 +60,7 @@ def lay_out(
     joints = [tokenizer.encode(" " + CONNECTIVES[relation]) for relation in walk.relations]
     cut = shorten(pieces, tokenizer.max_length - sum(map(len, joints)) - len(tokenizer.between) - 2)
 
-    tokens, spans = [tokenizer.first], []
+    tokens, spans = [tokenizer.first], []  # event, connective, event, ...; pieces[-1] is the candidate
     for piece in [pieces[0], *(part for pair in zip(joints, pieces[1:-1], strict=True) for part in pair)]:
         spans.append(range(len(tokens), len(tokens) + len(piece)))
         tokens += piece
@@ -110,7 +110,7 @@ RELATION_HEAD: Heads = {"relation": lambda hidden: nn.Linear(hidden, len(CONNECT
 COOCCURRENCE_HEAD: Heads = {"cooccurrence": lambda hidden: nn.Linear(hidden, 2)}
 OBJECTIVES = [
     Objective("mlm", token_loss),  # Eq. 1, a mean over the masked tokens
-    Objective("relation", relation_loss, RELATION_HEAD, per_example=True, classes=list(CONNECTIVES)),
+    Objective("relation", relation_loss, RELATION_HEAD, per_item=True, classes=list(CONNECTIVES)),
     Objective("cooccurrence", cooccurrence_loss, COOCCURRENCE_HEAD, classes=["no", "yes"]),
 ]
 

@@ -9,11 +9,13 @@ minicoco eval probe --model out/cocolm --text "I run [MASK] I am late."
 import argparse
 import re
 import sys
-from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
 
 from minicoco.cli import Parser, run
 
-SCRIPTS = {"prep": "data_prep.__main__", "train": "train", "generate": "generate", "eval": "eval"}
+SCRIPTS = {"prep": "data_prep/__main__.py", "train": "train.py", "generate": "generate.py", "eval": "eval.py"}
 
 
 def main() -> None:
@@ -21,7 +23,9 @@ def main() -> None:
     parser.add_argument("script", choices=SCRIPTS, help="each has a --help of its own")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     name = parser.parse_args(sys.argv[1:2]).script
-    script = import_module(SCRIPTS[name])
+    # They lie beside the package. By name, a user's own train.py could be found first.
+    script = ModuleType(name)
+    SourceFileLoader(name, str(Path(__file__).parents[1] / SCRIPTS[name])).exec_module(script)
     sys.argv[:2] = [called := f"{parser.prog} {name}"]
     # The examples in --help, as they are typed here.
     examples = (script.__doc__ or "").replace("8 train.py", f"8 --no-python {called}")

@@ -48,7 +48,7 @@ def question(influence: Influence) -> str:
 
 def prompt(influence: Influence, tokenizer: Tokenizer, target: list[int]) -> Example:
     """The passage and question, with room for `target`. What is too long loses the end of the
-    passage first, and then, with no passage left, the end of the longer of question and target."""
+    passage first, and only then of the longer of question and `target`, which is cut in place."""
     passage, asked = tokenizer.encode(influence.passage), tokenizer.encode(question(influence))
     cut = shorten([asked, target], tokenizer.max_length)
     cut |= shorten([passage], tokenizer.max_length - len(asked) - len(target))
@@ -98,7 +98,7 @@ def answer(
     def prompts() -> Iterator[list[int]]:
         cut = 0
         for query in queries:
-            example = prompt(visible(query, without), tokenizer, [0] * decoding.max_new_tokens)
+            example = prompt(visible(query, without), tokenizer, [0] * decoding.max_new_tokens)  # as room
             cut += example.cut
             yield example.tokens
         if cut:

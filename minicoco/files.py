@@ -21,6 +21,8 @@ def writing(path: Path) -> Iterator[None]:
     """Make the folder of `path`, and name it in an error such as a full disk's, which names no file."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file; give a file name to write to")
+    if path.suffix.lower() == ".gz":
+        raise InputError(f"{path}: outputs are not packed; give a name without .gz")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield

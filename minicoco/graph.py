@@ -67,7 +67,7 @@ class Graph:
     def split(self, share: float, rng: np.random.Generator) -> tuple["Graph", "Graph"]:
         """(train, dev). All edges between two events go the same way, whatever their direction."""
         head, tail = self.edges["head"], self.edges["tail"]
-        pair = np.unique(joined(np.minimum(head, tail), np.maximum(head, tail)), return_inverse=True)[1]
+        pair = np.unique(sort_key(np.minimum(head, tail), np.maximum(head, tail)), return_inverse=True)[1]
         walkable = np.bincount(pair, self.walkable) > 0  # for each pair
         held_out = np.zeros_like(walkable)
         for pairs in map(np.flatnonzero, (walkable, ~walkable)):  # apart, so that both sides get walks
@@ -84,13 +84,13 @@ def backwards(edges: np.ndarray) -> np.ndarray:
     return other
 
 
-def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Two numbers as one that sorts like the pair."""
+def sort_key(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Two numbers as one that sorts like the pair. 29 bits each leave room for a relation too."""
     return first.astype("i8") << 29 | second
 
 
 def _merged(edges: np.ndarray) -> np.ndarray:
-    keys = joined(edges["head"].astype("i8") * len(RELATIONS) + edges["relation"], edges["tail"])
+    keys = sort_key(edges["head"].astype("i8") * len(RELATIONS) + edges["relation"], edges["tail"])
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)
     merged = edges[first]
     merged["weight"] = np.bincount(which, edges["weight"])

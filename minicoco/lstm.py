@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from minicoco.model import Caches, Config, dropout, grid_so_far
+from minicoco.cache import Caches, grid_so_far
+from minicoco.model import Config, dropout
 from minicoco.packing import Batch
 
 

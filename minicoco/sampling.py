@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from minicoco import devices
+from minicoco.cache import Cache, Caches
 from minicoco.errors import InputError
 from minicoco.metrics import rouge_l, words
-from minicoco.model import Cache, Caches, Transformer
+from minicoco.model import Transformer
 from minicoco.packing import PADDING, Batch, Example, pack
 from minicoco.settings import Decoding
 from minicoco.tokenizer import Tokenizer

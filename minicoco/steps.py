@@ -35,7 +35,7 @@ def count_targets(task: Task, items: list[list[Example]]) -> list[int]:
     def count(objective: Objective) -> int:
         return sum(len(example.targets.get(objective.name, ())) for item in items for example in item)
 
-    return [len(items) if o.per_example else count(o) // o.tokens for o in task.objectives]
+    return [len(items) if o.per_item else count(o) // o.tokens for o in task.objectives]
 
 
 def grouped_order(
@@ -43,9 +43,9 @@ def grouped_order(
 ) -> np.ndarray:
     """A random order in which runs of `size` items mostly share their key, so that a step needs
     few passages. Runs start at `offset` and every `size` after it, where the steps do."""
-    rank: dict[Any, float] = defaultdict(rng.random)
+    lot: dict[Any, float] = defaultdict(rng.random)  # one for each passage, and each source within it
     shuffled = rng.permutation(len(keys)).tolist()
-    order = np.array(sorted(shuffled, key=lambda i: (rank[keys[i][0]], rank[keys[i]])))
+    order = np.array(sorted(shuffled, key=lambda i: (lot[keys[i][0]], lot[keys[i]])))
     runs = order[offset:]
     rng.shuffle(runs[: len(runs) // size * size].reshape(-1, size))  # a view of `order`
     return order
@@ -66,7 +66,8 @@ class Steps(Dataset[Step]):
         rng, size = np.random.default_rng([self.settings.seed, epoch]), self.settings.group_size
         if self.keys is None:
             return rng.permutation(len(self.items))
-        return grouped_order(self.keys, size, -epoch * len(self.items) % size, rng)
+        offset = -epoch * len(self.items) % size  # earlier epochs may have ended inside a run
+        return grouped_order(self.keys, size, offset, rng)
 
     def encoded(self, step: int) -> list[list[Example]]:
         """This rank's items in a step, which counts from 0."""

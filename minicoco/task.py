@@ -21,15 +21,15 @@ Heads = dict[str, Callable[[int], nn.Module]]  # name -> builds `model.heads[nam
 class Objective:
     """A loss on the vectors (N, D) and labels (N,) of the targets that examples list under `name`.
 
-    The loop divides the sum by the number of targets in the whole step, or with `per_example` by
-    the number of items. With `tokens` above 1, that many entries in a row make one target, whose
-    vectors come as (N, tokens, D).
+    The loop divides the sum by the number of targets in the whole step, or with `per_item` by
+    the number of items. Downstream tasks set `tokens` above 1: that many entries in a row then make
+    one target, whose vectors come as (N, tokens, D).
     """
 
     name: str
     loss: Callable[[Transformer, Tensor, Tensor], Scored]
     heads: Heads = field(default_factory=dict)
-    per_example: bool = False
+    per_item: bool = False
     tokens: int = 1
     examples: Callable[[Any, Random, Tokenizer], list[Example]] | None = None  # of its own, for each item
     classes: Sequence[str] = ()  # the names of its labels, for --show

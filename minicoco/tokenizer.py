@@ -37,7 +37,10 @@ class Tokenizer:
 
     def encode(self, text: str) -> list[int]:
         """A piece that continues a text must begin with its space, which BPE makes part of a word."""
-        return list(self._ids(text))
+        try:
+            return list(self._ids(text))
+        except TypeError:  # Python keeps an argument's stray bytes as half characters
+            raise InputError(f"{text[:40]!a} is not UTF-8 text") from None
 
     def locate(self, text: str, characters: tuple[int, ...]) -> tuple[list[int], list[int]]:
         """The tokens of `text`, and the index of the token at each of these characters."""

@@ -13,8 +13,8 @@ MIN_FREQUENCY = 5  # rule 1: a walk starts at an event seen more often than this
 TRANSITIVE = {"Precedence", "Succession", "Result", "Reason"}  # rule 2: only these may repeat
 BOOST = 3  # rule 3: on the weight of a Reason edge that follows a Condition edge
 HUB = 10.0  # an event with more than this many times the mean weight is down-sampled
-CHUNK = 50_000  # walks that exchange co-occurrence candidates
-TRIES = 20  # at finding a negative
+CHUNK = 10_000  # walks that exchange co-occurrence candidates
+TRIES = 20  # at finding a partner for that
 
 
 @dataclass(slots=True)
@@ -43,7 +43,7 @@ class Walker:
 
     def __init__(self, graph: Graph, other: Graph, rng: Random, max_hops: int = 5) -> None:
         self.events, self.random, self.max_hops = graph.events, rng.random, max_hops
-        self.near, self.apart = Neighbours(graph), Neighbours(other)
+        self.in_this_split, self.in_other_split = Neighbours(graph), Neighbours(other)
         keep = down_sampling(graph)
 
         def choices(edges: np.ndarray) -> Choices:
@@ -51,11 +51,11 @@ class Walker:
             return Choices(edges, len(graph.events), rng)
 
         self.steps = choices(graph.edges[graph.walkable])
-        has_co_occurrence = not (graph.walkable.all() and other.walkable.all())
-        together = graph.edges[graph.walkable != has_co_occurrence]
+        # Positives come from Co_Occurrence edges or, in a graph that has none, from any edge.
+        has_none = graph.walkable.all() and other.walkable.all()
+        together = graph.edges if has_none else graph.edges[~graph.walkable]
         self.companions = choices(np.concatenate([together, backwards(together)]))
-        # Starting is a step out of event 0 that is as likely as the edges that it leads to. So the
-        # first edge of a walk follows the weights too.
+        # A table with a single row, 0, that leads to each start as often as its edges would be taken.
         first = graph.edges[can_start(graph)]
         starts = np.zeros(len(first), EDGE)
         starts["tail"], starts["weight"] = first["head"], first["weight"] * keep[first["tail"]]
@@ -73,11 +73,11 @@ class Walker:
         return spans
 
     def _may_join(self, event: int, path: list[int]) -> bool:
-        return event not in path and not self.apart.joins(event, path)
+        return event not in path and not self.in_other_split.joins(event, path)
 
     def walk(self) -> tuple[list[int], list[str]]:
         """Aims for 1 to `max_hops` hops, all equally likely, and stops early at a dead end."""
-        path = [self.starts.tails[self.starts.draw([self.starts.span(0)], lambda _: True) or 0]]
+        path = [self.starts.tails[self.starts.pick(*self.starts.span(0))]]
         relations, relation = [], None
         for _ in range(1 + int(self.random() * self.max_hops)):
             edge = self.steps.draw(self._options(path[-1], relation), lambda tail: self._may_join(tail, path))
@@ -98,26 +98,29 @@ class Walker:
                 return self.companions.tails[edge]
         return None
 
-    def _negative(self, path: list[int], pool: list[int]) -> int | None:
-        """Takes it out of the pool."""
-        for _ in range(TRIES):
-            i = int(self.random() * len(pool))
-            if self._may_join(pool[i], path) and not self.near.joins(pool[i], path):
-                pool[i], pool[-1] = pool[-1], pool[i]
-                return pool.pop()
-        return None
+    def _is_negative(self, event: int, path: list[int]) -> bool:
+        return self._may_join(event, path) and not self.in_this_split.joins(event, path)
 
     def walks(self, count: int) -> Iterator[Walk]:
         """Drawn with replacement, since removing repeats would flatten the weights.
 
-        The negatives are the positives, dealt out again. So every event is as often one as the
-        other, and the candidate alone says nothing about the label."""
+        Walks pair up, and each takes the other's positive as its negative. So every event is as
+        often one as the other, and the candidate alone says nothing about the label."""
         for done in range(0, count, CHUNK):
-            drawn = [self.walk() for _ in range(min(CHUNK, count - done))]
-            positives = [self._positive(path) for path, _ in drawn]
-            pool = [event for event in positives if event is not None]
-            for (path, relations), positive in zip(drawn, positives, strict=True):
-                walk = Walk([self.events[event] for event in path], relations)
-                if positive is not None and (negative := self._negative(path, pool)) is not None:
-                    walk.positive, walk.negative = self.events[positive], self.events[negative]
-                yield walk
+            walks, single = [], []
+            for _ in range(min(CHUNK, count - done)):
+                path, relations = self.walk()
+                walks.append(Walk([self.events[event] for event in path], relations))
+                if (positive := self._positive(path)) is not None:
+                    single.append((walks[-1], path, positive))
+            while len(single) > 1:
+                walk, path, positive = single.pop()
+                for _ in range(TRIES):
+                    partner, its_path, negative = single[i := int(self.random() * len(single))]
+                    if self._is_negative(negative, path) and self._is_negative(positive, its_path):
+                        walk.positive = partner.negative = self.events[positive]
+                        walk.negative = partner.positive = self.events[negative]
+                        single[i] = single[-1]
+                        single.pop()
+                        break
+            yield from walks

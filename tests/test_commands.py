@@ -90,6 +90,13 @@ def test_a_users_table_trains_generates_and_draws_with_its_own_relations(tiny, t
             call(generate.main, "--model", out, "--input", write_rows(dev, [row]), "--out", tmp_path / "p")
 
 
+def test_a_table_without_passages_is_split_by_source_and_reversed_once(tmp_path):
+    table, out, dev = (tmp_path / name for name in ("mine.csv", "train", "dev"))
+    table.write_text("source,relation,target\na,helps,b\nc,hurts,d\nd,hurt by,c\n")
+    call(prepare, "influences", "--table", table, "--out", out, "--dev-out", dev, "--reverse")
+    assert [[row["source"] for row in read_rows(path)] for path in (out, dev)] == [["c", "d"], ["a", "b"]]
+
+
 def test_walks_repeat_with_the_seed_in_any_process(tmp_path):
     for out, seed in (("a", 1), ("b", 1), ("c", 2)):
         python(

@@ -25,6 +25,7 @@ def script(tmp_path, monkeypatch):
 
     def save(snippet):
         assert len(snippet.splitlines()) <= 30
+        (tmp_path / "train.py").write_text("raise SystemExit('the user has a train.py too')")
         (tmp_path / "mine.py").write_text(snippet)
         return tmp_path / "mine.py"
 

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from data_prep import on_disk
@@ -34,6 +36,9 @@ def file(tmp_path):
         "My graph;;;\n\nweight;tail;note;relation;head\n"
         '1,5;null;x;result;"café,\nshut"\n1;i say "no";;Reason;NA\n',
         'café, shut;Result;null;1\ncafé, shut;Result;null;0,5\nNA;Reason;i say "no"\n',
+        '"head", "relation", "tail", "weight", "source"\n'
+        '"café, shut", so, null, 1.5, me\nNA, because, i say "no"',
+        '"café, shut"\tso\tnull\t1.5\n"NA"\tReason\ti say "no"',
         '"café,\r\n\r\nshut"\tso\tnull\t1.5\r\nNA\tReason\t"i say\n""no"""\r\n',
         '\ufeff\n{"Source": "café, shut", "rel": "so", "tail": "null", "weight": 1.5, "id": 7}\r\n'
         '{"tail": "i say \\"no\\"", "relation": "Reason", "head": "NA", "weight": null}',
@@ -94,7 +99,9 @@ def test_dropped_edges_are_counted(file, capsys):
         ("a\tso\t \n", "line 1: tail is empty"),
         ("head,relation,tail\na,so,b,c\n", "line 2: more than 3 cells"),
         ('a,so,b\n"a,so,b\nc,so,d\n', "line 2: broken quoting"),
-        ("head,relation,tail,source\n", "line 1: two columns mean head"),
+        ("from,relation,tail,source\n", "line 1: two columns mean head"),
+        ('{"head": "a", "rel": "so", "to": "b", "count": 9, "score": 1}', "line 1: two columns mean weight"),
+        ("head,relation,tail,\na,so,b, and c\n", "line 2: more than 3 cells"),
         ("a so b\n", "line 1: expected the columns"),
         ("head,relation,tail\n", "holds no data"),
         ("", "holds no data"),
@@ -169,3 +176,10 @@ def test_a_bad_walk_far_into_a_large_file_is_found_before_training(file, monkeyp
     assert len(read_walks(file(good * 40))) == 40
     with pytest.raises(InputError, match="line 34: unknown relation 'os'"):
         read_walks(file(good * 33 + good.replace("so", "os") + good))
+
+
+def test_a_pipe_is_refused_rather_than_read_in_part(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for read in (read_influences, read_walks, lambda path: read_graph([path])):
+        with pytest.raises(InputError, match="not a regular file"):
+            read(tmp_path / "pipe")

@@ -96,8 +96,14 @@ def test_candidates_are_right_and_give_nothing_away(sample, with_co_occurrence):
         assert companions[walk.positive] & set(walk.events)
         assert not near[walk.negative] & set(walk.events)
         assert not {walk.positive, walk.negative} & set(walk.events)
-    surplus = Counter(walk.positive for walk in walks) - Counter(walk.negative for walk in walks)
-    assert surplus.total() < 10
+    assert Counter(walk.positive for walk in walks) == Counter(walk.negative for walk in walks)
+
+
+def test_a_hub_is_a_positive_no_more_often_than_a_negative():
+    ends = np.random.default_rng(0).zipf(1.3, (3000, 2)) % 500
+    walks = walks_on(Graph.of((str(a), "Result", str(b), 1) for a, b in ends if a != b), 2000)
+    positives = Counter(walk.positive for walk in walks)
+    assert positives == Counter(walk.negative for walk in walks) and len(positives) > 100
 
 
 def test_a_walk_with_no_positive_has_no_candidate():

@@ -1,0 +1,37 @@
+"""The keys and values of the tokens so far, which only generation keeps."""
+
+from collections import defaultdict
+
+import torch
+from torch import Tensor
+
+from minicoco.packing import Batch
+
+
+class Cache:
+    """A tensor (R, heads, K, size) that grows along K while generating."""
+
+    def __init__(self) -> None:
+        self.store, self.length = torch.empty(0), 0
+
+    def extend(self, new: Tensor) -> Tensor:
+        """Append `new` and return everything so far."""
+        rows, heads, count, size = new.shape
+        old, self.length = self.length, self.length + count
+        if not old or self.length > self.store.size(2):  # leave room, so that copies are rare
+            full, self.store = self.store, new.new_empty(rows, heads, 3 * self.length // 2, size)
+            if old:
+                self.store[:, :, :old] = full[:, :, :old]
+        self.store[:, :, old : self.length] = new
+        return self.store[:, :, : self.length]
+
+
+Caches = defaultdict[int | str, Cache]  # one for each layer, and one for the grid
+
+
+def grid_so_far(batch: Batch, caches: Caches | None) -> Tensor:
+    """(5, R, K): the batch's grid, after those of the batches that it continues."""
+    if caches is None:
+        return batch.grid
+    as_keys = batch.grid.transpose(0, 1)[..., None]  # (R, 5, W, 1), a shape that a Cache takes
+    return caches["grid"].extend(as_keys)[..., 0].transpose(0, 1)
