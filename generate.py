@@ -53,23 +53,17 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add(
         "--decode",
         choices=["nucleus", "greedy", "consensus"],
-        default=Decoding.method,
-        help="how to choose the text",
+        help="default: greedy for --input without --top-p or --seed; otherwise nucleus, as in the paper",
     )
     add("--max-new-tokens", type=number(int, 1), default=Decoding.max_new_tokens, help="the longest text")
-    add(
-        "--top-p",
-        type=number(float, 1e-6, 1),
-        default=Decoding.top_p,
-        help="the probability that the nucleus covers",
-    )
+    add("--top-p", type=number(float, 1e-6, 1), help=f"what the nucleus covers (default: {Decoding.top_p})")
     add(
         "--samples",
         type=number(int, 1, 1000),
         default=Decoding.samples,
         help="nucleus samples that a consensus chooses from",
     )
-    add("--seed", type=number(int, 0), default=0, help="for sampling (default: 0)")
+    add("--seed", type=number(int, 0), help="for sampling (default: 0)")
     add("--batch-size", type=number(int, 1), help="texts at a time (default: 512 on a CPU, 2048 on a GPU)")
     add(
         "--precision",
@@ -82,7 +76,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     if (args.passage is not None) != bool(args.event and args.event.strip()):
         parser.error("--passage and a non-empty --event go together")
     if (path := args.input or args.questions) and not path.is_file():
-        parser.error(f"{path}: No such file")
+        parser.error(f"{path}: No such file, or not a regular one")
     if args.plot and (args.passage is None or args.plot.suffix.lower() not in (".png", ".svg", ".pdf")):
         parser.error("--plot needs --passage, and a name that ends in .png, .svg or .pdf")
     return args
@@ -142,8 +136,11 @@ def main(argv: list[str] | None = None) -> None:
 
     source = Checkpoint(args.model, causal=True)
     model, tokenizer = source.load().to(devices.choose()), source.tokenizer
+    # Greedy text scores best against a target. A graph needs the variety of samples.
+    method = args.decode or ("greedy" if args.input and args.top_p is args.seed is None else "nucleus")
+    top_p, seed = args.top_p or Decoding.top_p, args.seed or 0
     decoding = Decoding(
-        args.decode, args.max_new_tokens, args.top_p, args.samples, args.seed, args.batch_size, args.precision
+        method, args.max_new_tokens, top_p, args.samples, seed, args.batch_size, args.precision
     )
     ask = partial(eigen.answer, model, source, decoding=decoding)
     if args.out:

@@ -47,8 +47,6 @@ def nucleus(logits: Tensor, top_p: float, rngs: list[Random]) -> list[int]:
 def consensus(texts: list[str]) -> str:
     """The sample that agrees most with the others, by ROUGE-L."""
     counts = Counter(texts)
-    if len(counts) == 1:
-        return texts[0]
     split = {text: words(text, prediction=True) for text in counts}
     return max(
         counts, key=lambda text: sum(n * rouge_l(split[text], split[other]) for other, n in counts.items())
@@ -63,24 +61,20 @@ def complete(
     size = decoding.batch_size or (2048 if device.type == "cuda" else 512)
     jobs = islice(_seeded(prompts, copies, decoding.seed), skip * copies, None)
     while block := list(islice(jobs, copies * max(1, BLOCK * size // copies))):
-        if (
-            longest := max(len(prompt) for prompt, _ in block)
-        ) + decoding.max_new_tokens > tokenizer.max_length:
+        longest = max(len(prompt) for prompt, _ in block)
+        if longest + decoding.max_new_tokens > tokenizer.max_length:
             raise InputError(
                 f"a prompt of {longest} tokens and --max-new-tokens {decoding.max_new_tokens} "
                 f"exceed the model's {tokenizer.max_length} positions"
             )
         order = sorted(range(len(block)), key=lambda i: block[i][0])  # by passage
         rngs, outputs = (Random(block[i][1]) for i in order), []
-        with (
-            torch.no_grad(),
-            devices.autocast(device, decoding.precision),
-            devices.memory_advice("--batch-size"),
-        ):
+        with devices.autocast(device, decoding.precision), devices.memory_advice("--batch-size"):
             for chunk in _chunks([block[i][0] for i in order], size):
                 outputs += _generate(model, chunk, list(islice(rngs, len(chunk))), tokenizer.end, decoding)
         texts = [tokenizer.decode(tokens) for _, tokens in sorted(zip(order, outputs, strict=True))]
-        yield from (consensus(texts[i : i + copies]) for i in range(0, len(texts), copies))
+        groups = (texts[i : i + copies] for i in range(0, len(texts), copies))
+        yield from map(consensus, groups) if copies > 1 else texts
 
 
 def _seeded(prompts: Iterable[list[int]], copies: int, seed: int) -> Iterator[tuple[list[int], str]]:
@@ -107,6 +101,7 @@ def _chunks(prompts: list[list[int]], size: int) -> Iterator[list[list[int]]]:
         yield chunk
 
 
+@torch.no_grad()
 def _generate(
     model: Transformer, prompts: list[list[int]], rngs: list[Random], end: int, decoding: Decoding
 ) -> list[list[int]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -72,7 +73,7 @@ class Walker:
             spans += [self.steps.span(event, NUMBER["Reason"])] * (BOOST - 1)
         return spans
 
-    def _may_join(self, event: int, path: list[int]) -> bool:
+    def _may_join(self, path: list[int], event: int) -> bool:
         return event not in path and not self.in_other_split.joins(event, path)
 
     def walk(self) -> tuple[list[int], list[str]]:
@@ -80,7 +81,7 @@ class Walker:
         path = [self.starts.tails[self.starts.pick(*self.starts.span(0))]]
         relations, relation = [], None
         for _ in range(1 + int(self.random() * self.max_hops)):
-            edge = self.steps.draw(self._options(path[-1], relation), lambda tail: self._may_join(tail, path))
+            edge = self.steps.draw(self._options(path[-1], relation), partial(self._may_join, path))
             if edge is None:
                 break
             relation = RELATIONS[self.steps.relations[edge]]
@@ -89,17 +90,15 @@ class Walker:
         return path, relations
 
     def _positive(self, path: list[int]) -> int | None:
-        first = int(self.random() * len(path))
+        first, allowed = int(self.random() * len(path)), partial(self._may_join, path)
         for event in path[first:] + path[:first]:
-            edge = self.companions.draw(
-                [self.companions.span(event)], lambda tail: self._may_join(tail, path)
-            )
+            edge = self.companions.draw([self.companions.span(event)], allowed)
             if edge is not None:
                 return self.companions.tails[edge]
         return None
 
     def _is_negative(self, event: int, path: list[int]) -> bool:
-        return self._may_join(event, path) and not self.in_this_split.joins(event, path)
+        return self._may_join(path, event) and not self.in_this_split.joins(event, path)
 
     def walks(self, count: int) -> Iterator[Walk]:
         """Drawn with replacement, since removing repeats would flatten the weights.

@@ -142,6 +142,23 @@ def test_generate_keeps_each_row_and_eval_scores_it(tiny, data, tmp_path, capsys
         call(generate.main, "--model", tiny["gpt2"], "--input", queries, "--out", queries)
 
 
+def test_input_is_decoded_greedily_unless_an_option_asks_for_sampling(tiny, data, tmp_path):
+    queries, out = write_rows(tmp_path / "in", read_rows(data["eigen"] / "dev.jsonl")[:5]), tmp_path / "out"
+
+    def run(options):
+        call(
+            generate.main,
+            "--model",
+            tiny["gpt2"],
+            f"--input {queries} --out {out} --max-new-tokens 3 {options}",
+        )
+        return out.read_text()
+
+    assert (
+        run("") == run("--decode greedy") != run("--decode nucleus") == run("--seed 0") == run("--top-p 0.9")
+    )
+
+
 def test_scores_come_by_direction_relation_and_hop_beside_the_constant(tmp_path, capsys):
     rows = [
         {"relation": "helps", "hop": 1, "target": "more rain", "prediction": "More rain."},
