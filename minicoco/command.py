@@ -6,7 +6,6 @@ minicoco generate --model out/eigen --passage "Plants use light." --event "more 
 minicoco eval probe --model out/cocolm --text "I run [MASK] I am late."
 """
 
-import argparse
 import re
 import sys
 from importlib.machinery import SourceFileLoader
@@ -21,7 +20,6 @@ SCRIPTS = {"prep": "data_prep/__main__.py", "train": "train.py", "generate": "ge
 def main() -> None:
     parser = Parser(description="CoCoLM and EIGEN from scratch.\n\n" + __doc__.partition("\n\n")[2])
     parser.add_argument("script", choices=SCRIPTS, help="each has a --help of its own")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     name = parser.parse_args(sys.argv[1:2]).script
     # They lie beside the package. By name, a user's own train.py could be found first.
     script = ModuleType(name)
