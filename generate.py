@@ -17,8 +17,8 @@ from tqdm import tqdm
 
 from data_prep import wiqa
 from data_prep.influences import query, read_rows
-from data_prep.reading import Row, read_jsonl
-from minicoco.cli import Parser, number, run, say
+from data_prep.reading import Row, read_jsonl, regular
+from minicoco.cli import PRECISION, Parser, number, run, say
 from minicoco.errors import InputError
 from minicoco.files import checksum, refuse_overwrite, stream_jsonl, write_json
 from minicoco.influences import RELATIONS, Branch, Influence, as_tree
@@ -65,18 +65,14 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     )
     add("--seed", type=number(int, 0), help="for sampling (default: 0)")
     add("--batch-size", type=number(int, 1), help="texts at a time (default: 512 on a CPU, 2048 on a GPU)")
-    add(
-        "--precision",
-        choices=["fp32", "bf16", "fp16"],
-        help="default: bf16 on a GPU that has it, else fp16; fp32 on a CPU",
-    )
+    add("--precision", **PRECISION)
     args = parser.parse_args(argv)
     if args.passage is None and bool(args.input or args.questions) != bool(args.out):
         parser.error("--input and --questions need --out, and --prompt takes none")
     if (args.passage is not None) != bool(args.event and args.event.strip()):
         parser.error("--passage and a non-empty --event go together")
-    if (path := args.input or args.questions) and not path.is_file():
-        parser.error(f"{path}: No such file, or not a regular one")
+    if path := args.input or args.questions:
+        regular(path)  # before a model is loaded for nothing
     if args.plot and (args.passage is None or args.plot.suffix.lower() not in (".png", ".svg", ".pdf")):
         parser.error("--plot needs --passage, and a name that ends in .png, .svg or .pdf")
     return args

@@ -19,7 +19,7 @@ from typing import Any
 
 from data_prep import built_in
 from data_prep.tasks import DOWNSTREAM, read_items
-from minicoco.cli import Parser, number, run, say
+from minicoco.cli import PRECISION, Parser, number, run, say
 from minicoco.errors import InputError
 from minicoco.files import checksum
 from minicoco.influences import is_forward
@@ -88,11 +88,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     setting(
         "seed", "for the order, the masks, new heads and dropout", type=number(int, 0, 2**32), metavar="S"
     )
-    setting(
-        "precision",
-        "default: bf16 on a GPU that has it, else fp16; fp32 on a CPU",
-        choices=["fp32", "bf16", "fp16"],
-    )
+    add("--precision", **PRECISION)
     setting(
         "compile",
         "default: graphs; parts with several GPUs or micro-batches; off on a CPU or under 1000 steps",

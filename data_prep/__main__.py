@@ -38,14 +38,14 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     )
     add("--out", type=Path, required=True, help="the folder for train.jsonl, dev.jsonl and walks.png")
     add("--count", type=number(int, 1), help="walks in both files together (default: two for each edge)")
-    add("--seed", type=number(int, 0), default=0, help="for the split and the walks (default: 0)")
+    add("--seed", type=number(int, 0), default=0, help="for the split and the walks")
     add("--dev-share", type=number(float, 0, 0.5), default=0.05, help="of the event pairs, held out")
     add("--max-hops", type=number(int, 1, 20), default=5, help="edges in the longest walk")
     add(
         "--turn",
         type=number(float, 0, 1),
         default=0.0,
-        help="share of so/because and before/after edges to read backwards (default: 0)",
+        help="share of so/because and before/after edges to read backwards",
     )
 
     command = commands.add_parser("influences", help="make samples for EIGEN", description=__doc__)

@@ -6,12 +6,11 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 from weakref import finalize
 
-from data_prep.reading import Row, T, json_object, lines, numbered, parse_rows, regular
+from data_prep.reading import Row, T, json_object, lines, read_jsonl, regular
 from minicoco.errors import InputError
 
 LINES_PER_PROCESS = 200_000  # fewer are checked before another process has paid off
@@ -49,5 +48,4 @@ class OnDisk(Sequence[T]):
 
 
 def _check(path: Path, parse: Callable[[Row], Any], parts: int, part: int) -> None:
-    rows = islice(numbered(path), part, None, parts)
-    deque(parse_rows(path, rows, lambda line: parse(json_object(line))), maxlen=0)
+    deque(read_jsonl(path, parse, part, parts), maxlen=0)

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any, TypeVar
@@ -78,8 +79,9 @@ def numbered(path: Path) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in enumerate(lines(path), 1) if not line.isspace())
 
 
-def read_jsonl(path: Path, parse: Callable[[Row], T]) -> Iterator[T]:
-    return parse_rows(path, numbered(path), lambda line: parse(json_object(line)))
+def read_jsonl(path: Path, parse: Callable[[Row], T], first: int = 0, every: int = 1) -> Iterator[T]:
+    rows = islice(numbered(path), first, None, every)
+    return parse_rows(path, rows, lambda line: parse(json_object(line)))
 
 
 def text(value: Any, name: str, *, empty: bool = False) -> str:

@@ -7,7 +7,7 @@ from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 
-from data_prep.reading import Row, T, lines, loose, parse_rows, read_jsonl
+from data_prep.reading import Row, T, lines, loose, numbered, parse_rows, read_jsonl
 from minicoco.cli import say
 from minicoco.errors import InputError
 
@@ -23,7 +23,8 @@ def read_records(
     path: Path, columns: Columns, required: int, parse: Callable[[Row], T], header: bool = False
 ) -> Iterator[T]:
     """JSON lines or a table, with the same names for their fields."""
-    if not next(filter(str.strip, lines(path)), "").lstrip().startswith(('{"', '{ "')):
+    _, first = next(numbered(path), (0, ""))
+    if not first.lstrip().startswith(('{"', '{ "')):
         return read_table(path, columns, required, parse, header)
     names = cache(partial(_names, columns=columns, path=path))
     return read_jsonl(path, lambda row: parse(row | dict(zip(names(tuple(row)), row.values(), strict=True))))
@@ -41,7 +42,11 @@ def read_table(
         raise InputError(f"{path}: found no header with the columns {', '.join(list(columns)[:required])}")
 
     def rows() -> Iterator[tuple[int, Row]]:
-        for number, cells in _cells(path, chain(top[skip:], text), separator, skip):
+        body = chain(top[skip:], text)
+        for number, raw in (
+            _tsv(body, skip + 1) if separator == "\t" else _csv(path, body, separator, skip + 1)
+        ):
+            cells = [cell.strip() for cell in raw]
             if any(cells[len(names) :]):
                 problem = f"more than {len(names)} cells; quote text that holds {separator!r}"
                 raise InputError(f"{path}, line {number}: {problem}")
@@ -96,20 +101,24 @@ def _split(line: str, separator: str) -> list[str]:
     return [quoted.replace('""', '"') or plain for quoted, plain in re.findall(cell, line + separator)]
 
 
-def _cells(path: Path, text: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    if separator == "\t":
-        number, record = 0, ""
-        for following, line in enumerate(chain(text, ["\t"]), skipped + 1):
-            if '"' in record and OPEN_CELL.search(record) and REST_OF_CELL.match(line):
-                record += line
-            else:
-                yield number, [cell.strip() for cell in _split(record, separator)]
-                number, record = following, line
-        return
-    reader, number = csv.reader(text, delimiter=separator, strict=True, skipinitialspace=True), skipped + 1
+def _tsv(text: Iterable[str], first: int) -> Iterator[tuple[int, list[str]]]:
+    """Each record's line number and cells. csv.reader would take a stray quote for the start of a cell,
+    so a record is held back until the next line shows whether it goes on."""
+    number, record = first, ""
+    for following, line in enumerate(text, first):
+        if '"' in record and OPEN_CELL.search(record) and REST_OF_CELL.match(line):
+            record += line
+        else:
+            yield number, _split(record, "\t")
+            number, record = following, line
+    yield number, _split(record, "\t")
+
+
+def _csv(path: Path, text: Iterable[str], separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
+    reader, number = csv.reader(text, delimiter=separator, strict=True, skipinitialspace=True), first
     try:
         for cells in reader:  # a quoted cell may span lines
-            yield number, [cell.strip() for cell in cells]
-            number = skipped + reader.line_num + 1
+            yield number, cells
+            number = first + reader.line_num
     except csv.Error as error:
         raise InputError(f"{path}, line {number}: broken quoting ({error})") from None

@@ -102,12 +102,8 @@ def _relation(name: str) -> str:
 
 
 def _walk(row: Row) -> Walk:
-    events, names, positive, negative = (
-        row["events"],
-        row["relations"],
-        row.get("positive"),
-        row.get("negative"),
-    )
+    events, names = row["events"], row["relations"]
+    positive, negative = row.get("positive"), row.get("negative")
     if not (isinstance(events, list) and isinstance(names, list) and len(events) == len(names) + 1 > 1):
         raise ValueError("a walk needs a list of two or more events, and a list of one relation fewer")
     if (positive is None) != (negative is None):

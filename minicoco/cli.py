@@ -6,14 +6,20 @@ import os
 import sys
 from collections.abc import Callable
 from io import TextIOWrapper
-from typing import NoReturn, cast
+from typing import Any, NoReturn, cast
 
 from minicoco.errors import InputError
+
+PRECISION: dict[str, Any] = {
+    "choices": ["fp32", "bf16", "fp16"],
+    "help": "default: bf16 on a GPU that has it, else fp16; fp32 on a CPU",
+}
 
 
 class _Help(argparse.RawDescriptionHelpFormatter, argparse.ArgumentDefaultsHelpFormatter):
     def _get_help_string(self, action: argparse.Action) -> str | None:
-        return super()._get_help_string(action) if action.default else action.help
+        has_one = action.default not in (None, []) and action.default is not False
+        return super()._get_help_string(action) if has_one else action.help
 
 
 class Parser(argparse.ArgumentParser):

@@ -84,12 +84,12 @@ def task(name: str, classes: list[str], like: Item, tokenizer: Tokenizer) -> Tas
     def linear(hidden: int) -> nn.Module:
         return nn.Linear(hidden, len(classes))
 
+    def two_layers(hidden: int) -> nn.Module:
+        return nn.Sequential(nn.Linear(vectors * hidden, hidden), nn.Tanh(), linear(hidden))
+
     heads: Heads
     if like.marks:
-        loss, heads = (
-            pair_loss,
-            {name: lambda d: nn.Sequential(nn.Linear(vectors * d, d), nn.Tanh(), linear(d))},
-        )
+        loss, heads = pair_loss, {name: two_layers}
     elif vectors == 1:
         loss, heads = answer_loss, {name: linear}
     elif like.augmented and classes != CHOICES:
