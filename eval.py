@@ -103,17 +103,17 @@ def probe(args: argparse.Namespace) -> reports.Report:
     from minicoco.checkpoint import Checkpoint
     from minicoco.probe import connective_probabilities, probe_text
 
-    source = Checkpoint(args.model, causal=False)
+    checkpoint = Checkpoint(args.model, causal=False)
     if args.out:
-        refuse_overwrite(args.out, args.data, *source.files)
-    model = source.load().to(devices.choose())
+        refuse_overwrite(args.out, args.data, *checkpoint.files)
+    model = checkpoint.load().to(devices.choose())
     if not edges:
-        best = probe_text(model, source.tokenizer, args.text, args.top)
+        best = probe_text(model, checkpoint.tokenizer, args.text, args.top)
         result = {"predictions": [{"token": token, "probability": p} for token, p in best]}
         return result, "\n".join(f"{p:6.1%}  {token}" for token, p in best)
     # Only connectives that the data has compete, or a model would gain by learning which those are.
     present = sorted({relation for _, relation, _ in edges})
-    probabilities = connective_probabilities(model, source.tokenizer, [(a, b) for a, _, b in edges])
+    probabilities = connective_probabilities(model, checkpoint.tokenizer, [(a, b) for a, _, b in edges])
     chosen = probabilities[:, [list(CONNECTIVES).index(relation) for relation in present]].argmax(-1)
     items = [Item(((f"{a} [MASK] {b}",),), CONNECTIVES[r], " | ".join(sorted((a, b)))) for a, r, b in edges]
     return save_and_score("probe", items, [CONNECTIVES[present[i]] for i in chosen.tolist()], args.out)
@@ -129,12 +129,12 @@ def downstream_task(args: argparse.Namespace) -> reports.Report:
     from minicoco.checkpoint import Checkpoint
     from minicoco.probe import copa_zero_shot
 
-    source, device = Checkpoint(args.model, causal=False), devices.choose()
-    refuse_overwrite(out, args.data, *source.files)
+    checkpoint, device = Checkpoint(args.model, causal=False), devices.choose()
+    refuse_overwrite(out, args.data, *checkpoint.files)
     if zero_shot:
-        chosen = copa_zero_shot(source.load().to(device), source.tokenizer, items)
+        chosen = copa_zero_shot(checkpoint.load().to(device), checkpoint.tokenizer, items)
     else:
-        chosen = downstream.classify(source, name, classes, items, args.batch_size, device)
+        chosen = downstream.classify(checkpoint, name, classes, items, args.batch_size, device)
     report = save_and_score(name, items, [classes[i] for i in chosen], out)
     say(f"the predictions are in {out}")
     return report

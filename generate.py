@@ -84,11 +84,11 @@ def print_tree(branches: list[Branch]) -> None:
         print_tree(more)
 
 
-def annotate(args: argparse.Namespace, source: "Checkpoint", decoding: Decoding, ask: Ask) -> None:
+def annotate(args: argparse.Namespace, checkpoint: "Checkpoint", decoding: Decoding, ask: Ask) -> None:
     """Copy --input or --questions to --out with the generated texts. The input is read as it is needed."""
     from minicoco.eigen import relations_of
 
-    path, known, notes = args.input or args.questions, relations_of(source), source.notes
+    path, known, notes = args.input or args.questions, relations_of(checkpoint), checkpoint.notes
     if args.questions and not RELATIONS.keys() <= set(known):
         raise InputError(
             f"--questions asks for causes and effects, and {args.model} knows {', '.join(known)}"
@@ -118,7 +118,7 @@ def annotate(args: argparse.Namespace, source: "Checkpoint", decoding: Decoding,
         for (row, _), *answers in zip(rows, *[texts] * each, strict=True):
             yield row | ({"prediction": answers[0]} if args.input else {"influences": answers})
 
-    model = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in source.files]
+    model = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in checkpoint.files]
     job = checksum(path), bool(args.input), model, replace(decoding, batch_size=None, precision=None)
     stream_jsonl(args.out, job, records_after)
 
@@ -130,22 +130,24 @@ def main(argv: list[str] | None = None) -> None:
     from minicoco.checkpoint import Checkpoint
     from minicoco.sampling import complete
 
-    source = Checkpoint(args.model, causal=True)
-    model, tokenizer = source.load().to(devices.choose()), source.tokenizer
+    checkpoint = Checkpoint(args.model, causal=True)
+    model, tokenizer = checkpoint.load().to(devices.choose()), checkpoint.tokenizer
     # Greedy text scores best against a target. A graph needs the variety of samples.
-    method = args.decode or ("greedy" if args.input and args.top_p is args.seed is None else "nucleus")
+    method = args.decode or (
+        "greedy" if args.input and args.top_p is None and args.seed is None else "nucleus"
+    )
     top_p, seed = args.top_p or Decoding.top_p, args.seed or 0
     decoding = Decoding(
         method, args.max_new_tokens, top_p, args.samples, seed, args.batch_size, args.precision
     )
-    ask = partial(eigen.answer, model, source, decoding=decoding)
+    ask = partial(eigen.answer, model, checkpoint, decoding=decoding)
     if args.out:
-        refuse_overwrite(args.out, args.input, args.questions, *source.files)
+        refuse_overwrite(args.out, args.input, args.questions, *checkpoint.files)
     if args.input or args.questions:
-        annotate(args, source, decoding, ask)
+        annotate(args, checkpoint, decoding, ask)
     elif args.event:
         event, passage = " ".join(args.event.split()), " ".join(args.passage.split())
-        edges = eigen.grow_graph(passage, event, args.hops, ask, eigen.relations_of(source))
+        edges = eigen.grow_graph(passage, event, args.hops, ask, eigen.relations_of(checkpoint))
         print(event)
         print_tree(as_tree(event, edges))
         if args.out:

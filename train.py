@@ -65,8 +65,8 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         add(f"--{name}", help=meaning if default is None else f"{meaning} (default: {default})", **kind)
 
     count = {"type": number(int, 1), "metavar": "N"}
-    setting("batch-size", "examples in an optimiser step, over all ranks", **count)
-    setting("micro-batch-size", "examples in a forward pass; lower it to save memory (default: all)", **count)
+    setting("batch-size", "items in an optimiser step, over all ranks", **count)
+    setting("micro-batch-size", "items in a forward pass; lower it to save memory (default: all)", **count)
     setting("epochs", "passes over the data", type=number(float, 0.001), metavar="X")
     setting("max-steps", "train for this many steps instead of --epochs", **count)
     setting(
@@ -84,7 +84,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         type=number(float, 0, 0.9),
         metavar="X",
     )
-    setting("group-size", "eigen, matres: examples of a passage that are kept together", **count)
+    setting("group-size", "eigen, matres: items of a passage that are kept together", **count)
     setting(
         "seed", "for the order, the masks, new heads and dropout", type=number(int, 0, 2**32), metavar="S"
     )
@@ -146,20 +146,20 @@ def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) ->
 
     if args.model == "lstm":
         word_model.create(scratch, items, args.glove, settings.seed)
-    source = Checkpoint(scratch if args.model == "lstm" else args.model, causal=args.task == "eigen")
+    checkpoint = Checkpoint(scratch if args.model == "lstm" else args.model, causal=args.task == "eigen")
     if args.task == "cocolm":
-        task = cocolm.task(source.tokenizer, args.masking or cocolm.MASKING, args.without)
+        task = cocolm.task(checkpoint.tokenizer, args.masking or cocolm.MASKING, args.without)
     elif args.task == "eigen":
-        if lacking := eigen.lacking(items):
+        if lacking := [name for name in eigen.lacking(items) if name not in args.without]:
             say(f"training without {', '.join(lacking)}, which no sample has")
-        task = eigen.task(source.tokenizer, args.without + lacking, {x.relation for x in items})
+        task = eigen.task(checkpoint.tokenizer, args.without + lacking, {x.relation for x in items})
     else:
-        task = downstream.task(args.task, DOWNSTREAM[args.task].classes, items[0], source.tokenizer)
+        task = downstream.task(args.task, DOWNSTREAM[args.task].classes, items[0], checkpoint.tokenizer)
     if args.show:
         print(showing.first_examples(task, items, settings))
         return
 
-    if source.folder.resolve() == args.out.resolve():
+    if checkpoint.folder.resolve() == args.out.resolve():
         raise InputError("--out is also --model; to resume, run the first command again")
     model = str(Path(args.model).resolve()) if Path(args.model).is_dir() else args.model
     data = {"train data": checksum(args.train), "dev data": checksum(args.dev), "glove": checksum(args.glove)}
@@ -172,7 +172,7 @@ def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) ->
     run_folder.check(args.out, identity)
     with devices.join() as world, run_folder.claim(args.out, identity) if world.rank == 0 else nullcontext():
         with devices.memory_advice("--micro-batch-size"):
-            finished = trainer.train(source, task, items, dev, settings, args.out, world)
+            finished = trainer.train(checkpoint, task, items, dev, settings, args.out, world)
         if not finished:
             say("stopped and saved; run the same command to resume")
             sys.exit(130)

@@ -15,11 +15,12 @@ from pathlib import Path
 from data_prep import built_in, download, storycloze, wiqa
 from data_prep.graphs import read_graph
 from data_prep.influences import hold_out, read_influences, with_reverses, write_influences
-from data_prep.walks import make_walks
+from data_prep.walks import DEV_SHARE, make_walks
 from minicoco.cli import Parser, number, run
 from minicoco.errors import InputError
 from minicoco.files import refuse_overwrite
 from minicoco.retrieval import BM25
+from minicoco.walker import MAX_HOPS
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -39,8 +40,8 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--out", type=Path, required=True, help="the folder for train.jsonl, dev.jsonl and walks.png")
     add("--count", type=number(int, 1), help="walks in both files together (default: two for each edge)")
     add("--seed", type=number(int, 0), default=0, help="for the split and the walks")
-    add("--dev-share", type=number(float, 0, 0.5), default=0.05, help="of the event pairs, held out")
-    add("--max-hops", type=number(int, 1, 20), default=5, help="edges in the longest walk")
+    add("--dev-share", type=number(float, 0, 0.5), default=DEV_SHARE, help="of the event pairs, held out")
+    add("--max-hops", type=number(int, 1, 20), default=MAX_HOPS, help="edges in the longest walk")
     add(
         "--turn",
         type=number(float, 0, 1),

@@ -19,8 +19,9 @@ from minicoco.cli import say
 from minicoco.errors import InputError
 from minicoco.files import atomic, json_line, refuse_overwrite
 from minicoco.graph import CONNECTIVES
-from minicoco.walker import MIN_FREQUENCY, Walk, Walker, can_start
+from minicoco.walker import MAX_HOPS, MIN_FREQUENCY, Walk, Walker, can_start
 
+DEV_SHARE = 0.05  # of the event pairs
 MAX_DEV = 20_000  # walks; more would only slow evaluation down
 
 
@@ -54,8 +55,8 @@ def make_walks(
     out: Path,
     count: int | None = None,
     seed: int = 0,
-    dev_share: float = 0.05,
-    max_hops: int = 5,
+    dev_share: float = DEV_SHARE,
+    max_hops: int = MAX_HOPS,
     turn: float = 0.0,
 ) -> None:
     """Write train.jsonl, dev.jsonl and walks.png. `count` covers both files, and defaults to two an edge."""

@@ -28,7 +28,7 @@ class Books:
     """Every rank keeps them, and only the first writes to `out`."""
 
     out: Path
-    source: Checkpoint
+    checkpoint: Checkpoint
     task: Task
     scorer: Scorer
     optimizer: torch.optim.Optimizer
@@ -68,7 +68,7 @@ class Books:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
         if progress.cut:
-            limit = self.source.config.max_length
+            limit = self.checkpoint.config.max_length
             say(f"{progress.cut} examples were cut to fit the model's {limit} positions")
 
     def record(self, result: Tensor, rate: float, cut: int, stop: bool) -> None:
@@ -96,7 +96,7 @@ class Books:
         best = evaluates and bool(self.dev) and self._is_best_on_dev()
         # The folder's model is the best on dev or, while there is no dev score, the latest.
         if writes and (best or (saves and progress.best is None)):
-            self.source.save(model, self.out, self.task.notes)
+            self.checkpoint.save(model, self.out, self.task.notes)
         if writes and saves:
             progress.scaler = self.scaler.state_dict()
             run_folder.save(self.out, model, self.optimizer, progress)

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from minicoco.packing import Batch
+from minicoco.packing import PADDING, Batch
 
 
 class Cache:
@@ -35,3 +36,16 @@ def grid_so_far(batch: Batch, caches: Caches | None) -> Tensor:
         return batch.grid
     as_keys = batch.grid.transpose(0, 1)[..., None]  # (R, 5, W, 1), a shape that a Cache takes
     return caches["grid"].extend(as_keys)[..., 0].transpose(0, 1)
+
+
+def next_batch(entries: list[tuple[int, int, int, int, int]], rows: list[int], row_count: int) -> Batch:
+    """A batch that continues the cached ones. Each entry of the grid takes the next free place in its row."""
+    lengths, columns = [0] * row_count, []
+    for row in rows:
+        columns.append(lengths[row])
+        lengths[row] += 1
+    width = max(lengths)
+    where = np.array(rows) * width + columns
+    grid = np.repeat(PADDING[:, None], row_count * width, axis=1)
+    grid[:, where] = np.array(entries).T
+    return Batch(torch.from_numpy(grid).view(5, row_count, width), torch.from_numpy(where), {})

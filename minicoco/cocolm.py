@@ -1,8 +1,8 @@
 """CoCoLM's masking (§2.2) and its three losses (§2.2, §2.3):
 
-    [CLS] i am hungry so i cook before i eat [SEP] i set the table [SEP]
-      |               |    └ mlm: the masked tokens      └ the candidate
-      |               └ relation: which of ten, at a masked connective
+    [CLS] i am hungry [MASK] i cook [SEP] i set the table [SEP]
+      |                 |                 └ the candidate
+      |                 └ mlm: which token? relation: which of ten, if it was a connective?
       └ cooccurrence: does the candidate co-occur with an event of the walk?
 
 The loop adds the three, which is Eq. 5.

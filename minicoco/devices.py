@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import torch
 import torch.distributed as dist
+import torch.nn.functional as F
 from torch import Tensor
 
 from minicoco.errors import InputError
@@ -45,6 +46,15 @@ def autocast(device: torch.device, precision: str | None = None) -> torch.autoca
     return torch.autocast(device.type, kind, enabled=kind != torch.float32)
 
 
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """F.dropout, except that a CPU cuts each costly 64-bit random number into four."""
+    if x.is_cuda or not rate or torch.compiler.is_compiling():
+        return F.dropout(x, rate)
+    bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+    keep = bits.view(torch.int16)[: x.numel()].view(x.shape) >= round((rate - 0.5) * 2**16)
+    return x * keep / (1 - rate)
+
+
 @contextmanager
 def memory_advice(option: str) -> Iterator[None]:
     try:
@@ -61,7 +71,8 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 def move(batch: Batch, device: torch.device) -> Batch:
-    return batch.map(lambda tensor: send(tensor, device))
+    labels = {name: send(tensor, device) for name, tensor in batch.labels.items()}
+    return Batch(send(batch.grid, device), send(batch.where, device), labels)
 
 
 @dataclass(frozen=True)

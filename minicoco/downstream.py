@@ -56,7 +56,7 @@ def encode(item: Item, rng: Random, name: str, classes: list[str], tokenizer: To
 
 
 def choice_loss(model: Transformer, x: Tensor, labels: Tensor, name: str) -> Scored:
-    """x is (N, 2, D). Each choice gets a score from its own [CLS], and the two compete."""
+    """x is (N, choices, D). Each choice gets a score from its own [CLS], and they compete."""
     return cross_entropy(model.heads[name](model.pool(x))[..., 0], labels)
 
 
@@ -99,7 +99,7 @@ def task(name: str, classes: list[str], like: Item, tokenizer: Tokenizer) -> Tas
     return Task(
         tokenizer,
         partial(encode, name=name, classes=classes, tokenizer=tokenizer),
-        [Objective(name, partial(loss, name=name), heads, tokens=vectors, classes=classes)],
+        [Objective(name, partial(loss, name=name), heads, vectors=vectors, classes=classes)],
         group=(lambda item: (item.sequences[0][0], "")) if like.marks else None,
         keep_by=f"dev_{name}_accuracy",
         notes={"task": name, "augmented": like.augmented},
@@ -107,23 +107,28 @@ def task(name: str, classes: list[str], like: Item, tokenizer: Tokenizer) -> Tas
 
 
 def classify(
-    source: Checkpoint, name: str, classes: list[str], items: Sequence[Item], size: int, device: torch.device
+    checkpoint: Checkpoint,
+    name: str,
+    classes: list[str],
+    items: Sequence[Item],
+    size: int,
+    device: torch.device,
 ) -> list[int]:
     """The class that a fine-tuned model gives each item."""
-    if source.notes.get("task") != name:
-        raise InputError(f"{source.name} is not fine-tuned for {name}; run train.py {name} first")
-    if source.notes["augmented"] != items[0].augmented:
-        trained, given = ("with", "lacks") if source.notes["augmented"] else ("without", "has")
+    if checkpoint.notes.get("task") != name:
+        raise InputError(f"{checkpoint.name} is not fine-tuned for {name}; run train.py {name} first")
+    if checkpoint.notes["augmented"] != items[0].augmented:
+        trained, given = ("with", "lacks") if checkpoint.notes["augmented"] else ("without", "has")
         raise InputError(
-            f"{source.name} was trained {trained} retrieved or generated text, which this data {given}"
+            f"{checkpoint.name} was trained {trained} retrieved or generated text, which this data {given}"
         )
-    work = task(name, classes, items[0], source.tokenizer)
+    work = task(name, classes, items[0], checkpoint.tokenizer)
     with memory_advice("--batch-size"):
         outcome = predict(
-            Scorer(source.load(work.heads).to(device), work.objectives), work, items, size, World(device)
+            Scorer(checkpoint.load(work.heads).to(device), work.objectives), work, items, size, World(device)
         )
     if outcome.cut:
-        say(f"{outcome.cut} sequences were cut to fit the model's {source.config.max_length} positions")
+        say(f"{outcome.cut} sequences were cut to fit the model's {checkpoint.config.max_length} positions")
     return [
         prediction for _, (_, prediction) in sorted(zip(outcome.order, outcome.answers[name], strict=True))
     ]

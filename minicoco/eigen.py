@@ -47,8 +47,8 @@ def question(influence: Influence) -> str:
 
 
 def prompt(influence: Influence, tokenizer: Tokenizer, target: list[int]) -> Example:
-    """The passage and question, with room for `target`. What is too long loses the end of the
-    passage first, and only then of the longer of question and `target`, which is cut in place."""
+    """The passage and question, without `target` but with room for it. What is too long loses the end of
+    the passage first, and only then of the longer of question and `target`, which is cut in place."""
     passage, asked = tokenizer.encode(influence.passage), tokenizer.encode(question(influence))
     cut = shorten([asked, target], tokenizer.max_length)
     cut |= shorten([passage], tokenizer.max_length - len(asked) - len(target))
@@ -67,7 +67,8 @@ def encode(
 
 
 def task(tokenizer: Tokenizer, without: Sequence[str] = (), relations: Collection[str] = RELATIONS) -> Task:
-    """Without "passage" this is the COMET baseline (§4.1). `relations` are those of the samples."""
+    """Without "passage" this is the COMET baseline (§4.1). Without "reverse", the caller leaves
+    those samples out. `relations` are those of the samples."""
     if unknown := set(without) - {"passage", "reverse", "hop"}:
         raise InputError(f"unknown name {min(unknown)!r}: --without takes passage, reverse, hop")
     own = {"relations": sorted(relations)} if set(relations) - RELATIONS.keys() else {}
@@ -80,17 +81,21 @@ def task(tokenizer: Tokenizer, without: Sequence[str] = (), relations: Collectio
     )
 
 
-def relations_of(source: Checkpoint) -> list[str]:
+def relations_of(checkpoint: Checkpoint) -> list[str]:
     """What a model can be asked."""
-    causes = "reverse" not in source.notes.get("without", ())
-    return [name for name in source.notes.get("relations", RELATIONS) if causes or is_forward(name)]
+    causes = "reverse" not in checkpoint.notes.get("without", ())
+    return [name for name in checkpoint.notes.get("relations", RELATIONS) if causes or is_forward(name)]
 
 
 def answer(
-    model: Transformer, source: Checkpoint, queries: Iterable[Influence], decoding: Decoding, skip: int = 0
+    model: Transformer,
+    checkpoint: Checkpoint,
+    queries: Iterable[Influence],
+    decoding: Decoding,
+    skip: int = 0,
 ) -> Iterator[str]:
-    """Each query's target after the first `skip`, from prompts of the form that `source` was trained on."""
-    tokenizer, without = source.tokenizer, source.notes.get("without", ())
+    """Each query's target after the first `skip`, from prompts like those that the model was trained on."""
+    tokenizer, without = checkpoint.tokenizer, checkpoint.notes.get("without", ())
     if decoding.max_new_tokens > (half := tokenizer.max_length // 2):
         say(f"targets stop at {half} tokens, which leaves half of the model's positions to the prompt")
         decoding = replace(decoding, max_new_tokens=half)
@@ -115,7 +120,8 @@ def grow_graph(
     relations: Collection[str] = RELATIONS,
 ) -> list[Influence]:
     """Figure 1: ask what the event helps and hurts and is helped and hurt by, then ask the same of
-    each answer, following effects forwards and causes backwards. `hop` is the distance from `event`."""
+    each answer, following effects forwards and causes backwards. Each edge is one hop long, so its `hop`
+    holds its distance from `event` instead."""
     forwards, backwards = ([r for r in relations if is_forward(r) == way] for way in (True, False))
     frontier, seen, edges = [(event, forwards + backwards)], {event.casefold(): event}, []
     for hop in range(1, hops + 1):

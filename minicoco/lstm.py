@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from minicoco.cache import Caches, grid_so_far
-from minicoco.model import Config, dropout
+from minicoco.devices import dropout
+from minicoco.model import Config
 from minicoco.packing import Batch
 
 

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from minicoco.cache import Cache, Caches, grid_so_far
+from minicoco.devices import dropout
 from minicoco.packing import Batch
 
 
@@ -46,15 +47,6 @@ def attention_mask(queries: Tensor, keys: Tensor, causal: bool) -> Tensor:
     _, key_position, _, start, end = keys[:, :, None, None, :]
     visible = (start <= example) & (example < end)
     return visible & (key_position <= position) if causal else visible
-
-
-def dropout(x: Tensor, rate: float) -> Tensor:
-    """F.dropout, except that a CPU cuts each costly 64-bit random number into four."""
-    if x.is_cuda or not rate or torch.compiler.is_compiling():
-        return F.dropout(x, rate)
-    bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-    keep = bits.view(torch.int16)[: x.numel()].view(x.shape) >= round((rate - 0.5) * 2**16)
-    return x * keep / (1 - rate)
 
 
 class Embeddings(nn.Module):
@@ -96,16 +88,19 @@ class Block(nn.Module):
         y = F.scaled_dot_product_attention(q, k, v, mask, rate)
         return y.transpose(1, 2).flatten(2)  # (R, W, D)
 
+    def feed_forward(self, x: Tensor, rate: float) -> Tensor:
+        return dropout(self.down(F.gelu(self.up(x), approximate=self.config.gelu)), rate)
+
     def forward(self, x: Tensor, mask: Tensor, where: Tensor | None, cache: Cache | None) -> Tensor:
-        norm_first, rate = self.config.causal, self.config.dropout * self.training
-        y = self.attend(self.norm1(x) if norm_first else x, mask, cache, rate)
+        gpt2, rate = self.config.causal, self.config.dropout * self.training
+        y = self.attend(self.norm1(x) if gpt2 else x, mask, cache, rate)
         if where is not None:  # no later layer attends to the other tokens, so they stop here
             x, y = x.flatten(0, 1)[where], y.flatten(0, 1)[where]  # (N, D)
         x = x + dropout(self.out(y), rate)
-        x = x if norm_first else self.norm1(x)
-        y = F.gelu(self.up(self.norm2(x) if norm_first else x), approximate=self.config.gelu)
-        x = x + dropout(self.down(y), rate)
-        return x if norm_first else self.norm2(x)
+        if gpt2:
+            return x + self.feed_forward(self.norm2(x), rate)
+        x = self.norm1(x)
+        return self.norm2(x + self.feed_forward(x, rate))
 
 
 class Transformer(nn.Module):

@@ -1,4 +1,4 @@
-"""Pack examples into a few full rows, so that no token is computed twice or for nothing.
+"""Pack examples into a few full rows, so that little is padding and what they share is computed once.
 
 The examples of a batch are numbered, and each token records the span [start, end) of examples
 that it belongs to. An encoder's token depends on its whole example, so only identical examples
@@ -14,7 +14,7 @@ share those tokens and form a prefix tree:
 """
 
 from bisect import bisect, insort
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from os.path import commonprefix
 
@@ -35,7 +35,7 @@ class Example:
 
     tokens: list[int]
     targets: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    second: int | None = None  # where the second segment starts: BERT's text B, or EIGEN's target
+    second: int | None = None  # where the second segment starts: BERT's text B, or the LSTM's target
     cut: bool = False  # text was dropped to fit the model's positions
 
 
@@ -47,10 +47,6 @@ class Batch:
 
     def tensors(self) -> list[Tensor]:
         return [self.grid, self.where, *self.labels.values()]
-
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
-        grid, where, *labels = map(change, self.tensors())
-        return Batch(grid, where, dict(zip(self.labels, labels, strict=True)))
 
 
 def pack(examples: list[Example], objectives: Iterable[str], causal: bool, fixed: bool = False) -> Batch:
@@ -67,19 +63,19 @@ def pack(examples: list[Example], objectives: Iterable[str], causal: bool, fixed
     token, position, segment, start, end = grid
     paths: dict[int, list[int]] = {}  # example -> the slot of each of its tokens
     path: list[int] = []
-    free = 0
-    for number, (i, old) in enumerate(zip(order, shared, strict=True)):
+    next_slot = 0
+    for number, (i, common) in enumerate(zip(order, shared, strict=True)):
         example = examples[i]
-        free = roots.get(number, free)
-        new = slice(free, free + len(example.tokens) - old)
-        token[new] = example.tokens[old:]
-        position[new] = np.arange(old, len(example.tokens))
+        next_slot = roots.get(number, next_slot)  # a new tree starts at its own place
+        new = slice(next_slot, next_slot + len(example.tokens) - common)
+        token[new] = example.tokens[common:]
+        position[new] = np.arange(common, len(example.tokens))
         if example.second is not None:
             segment[new] = position[new] >= example.second
         start[new], end[new] = number, number + 1
-        end[path[:old]] = number + 1
-        paths[i] = path = [*path[:old], *range(new.start, new.stop)]
-        free = new.stop
+        end[path[:common]] = number + 1  # the shared beginning now belongs to this example too
+        paths[i] = path = [*path[:common], *range(new.start, new.stop)]
+        next_slot = new.stop
 
     where, labels = [], {}
     for name in objectives:
@@ -101,14 +97,14 @@ def _grow_trees(examples: list[Example], causal: bool) -> tuple[list[int], dict[
     shared, trees, root, previous = [], dict[int, int](), 0, Example([])
     for number, example in enumerate(examples):
         tokens, same = example.tokens, (previous.tokens, previous.second) == (example.tokens, example.second)
-        old = len(commonprefix([previous.tokens, tokens])) if causal or same else 0
+        common = len(commonprefix([previous.tokens, tokens])) if causal or same else 0
         previous = example
-        size = trees.get(root, 0) + len(tokens) - old
+        size = trees.get(root, 0) + len(tokens) - common
         # A tree under a long passage may grow larger, since splitting it repeats the passage.
-        if old < MIN_SHARED or size > max(MAX_TREE, 2 * old) or number - root == MAX_LEAVES:
-            root, old, size = number, 0, len(tokens)
+        if common < MIN_SHARED or size > max(MAX_TREE, 2 * common) or number - root == MAX_LEAVES:
+            root, common, size = number, 0, len(tokens)
         trees[root] = size
-        shared.append(old)
+        shared.append(common)
     return shared, trees
 
 

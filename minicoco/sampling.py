@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from minicoco import devices
-from minicoco.cache import Cache, Caches
+from minicoco.cache import Cache, Caches, next_batch
 from minicoco.errors import InputError
 from minicoco.metrics import rouge_l, words
 from minicoco.model import Transformer
-from minicoco.packing import PADDING, Batch, Example, pack
+from minicoco.packing import Example, pack
 from minicoco.settings import Decoding
 from minicoco.tokenizer import Tokenizer
 
@@ -42,6 +42,35 @@ def nucleus(logits: Tensor, top_p: float, rngs: list[Random]) -> list[int]:
         pending = [i for i, again in zip(pending, missed.tolist(), strict=True) if again]
         probabilities = probabilities[missed]
     return tokens
+
+
+@torch.no_grad()
+def _generate(
+    model: Transformer, prompts: list[list[int]], rngs: list[Random], end: int, decoding: Decoding
+) -> list[list[int]]:
+    """The prompts are sorted, so prompt i is example number i of the batch."""
+    batch = pack([Example(p, {"next": [(len(p) - 1, 0)]}) for p in prompts], ["next"], causal=True)
+    _, row_count, width = batch.grid.shape
+    rows = (batch.where // width).tolist()
+    caches: Caches = defaultdict(Cache)
+    outputs: list[list[int]] = [[] for _ in prompts]
+    live = list(range(len(prompts)))
+    for _ in range(decoding.max_new_tokens):
+        logits = model.logits(model(devices.move(batch, devices.of(model)), caches))
+        if decoding.method == "greedy":
+            tokens = logits.argmax(-1).tolist()
+        else:
+            tokens = nucleus(logits, decoding.top_p, [rngs[i] for i in live])
+        for i, token in zip(live, tokens, strict=True):
+            if token != end:
+                outputs[i].append(token)
+        live = [i for i, token in zip(live, tokens, strict=True) if token != end]
+        if not live:
+            break
+        # Each new token joins the row of its prompt, in the second segment of its own example alone.
+        new = [(outputs[i][-1], len(prompts[i]) + len(outputs[i]) - 1, 1, i, i + 1) for i in live]
+        batch = next_batch(new, [rows[i] for i in live], row_count)
+    return outputs
 
 
 def consensus(texts: list[str]) -> str:
@@ -99,45 +128,3 @@ def _chunks(prompts: list[list[int]], size: int) -> Iterator[list[list[int]]]:
         chunk.append(prompt)
     if chunk:
         yield chunk
-
-
-@torch.no_grad()
-def _generate(
-    model: Transformer, prompts: list[list[int]], rngs: list[Random], end: int, decoding: Decoding
-) -> list[list[int]]:
-    """The prompts are sorted, so prompt i is example number i of the batch."""
-    batch = pack([Example(p, {"next": [(len(p) - 1, 0)]}) for p in prompts], ["next"], causal=True)
-    _, row_count, width = batch.grid.shape
-    rows = (batch.where // width).tolist()
-    caches: Caches = defaultdict(Cache)
-    outputs: list[list[int]] = [[] for _ in prompts]
-    live = list(range(len(prompts)))
-    for _ in range(decoding.max_new_tokens):
-        logits = model.logits(model(devices.move(batch, devices.of(model)), caches))
-        if decoding.method == "greedy":
-            tokens = logits.argmax(-1).tolist()
-        else:
-            tokens = nucleus(logits, decoding.top_p, [rngs[i] for i in live])
-        for i, token in zip(live, tokens, strict=True):
-            if token != end:
-                outputs[i].append(token)
-        live = [i for i, token in zip(live, tokens, strict=True) if token != end]
-        if not live:
-            break
-        # Each new token joins the row of its prompt, in the second segment of its own example alone.
-        new = [(outputs[i][-1], len(prompts[i]) + len(outputs[i]) - 1, 1, i, i + 1) for i in live]
-        batch = _next_batch(new, [rows[i] for i in live], row_count)
-    return outputs
-
-
-def _next_batch(entries: list[tuple[int, int, int, int, int]], rows: list[int], row_count: int) -> Batch:
-    """Put each entry of the grid at the next free place in its row."""
-    lengths, columns = [0] * row_count, []
-    for row in rows:
-        columns.append(lengths[row])
-        lengths[row] += 1
-    width = max(lengths)
-    where = np.array(rows) * width + columns
-    grid = np.repeat(PADDING[:, None], row_count * width, axis=1)
-    grid[:, where] = np.array(entries).T
-    return Batch(torch.from_numpy(grid).view(5, row_count, width), torch.from_numpy(where), {})

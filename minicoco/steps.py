@@ -1,7 +1,7 @@
 """Turn items into the batches of each step.
 
-All randomness comes from (seed, step, example) and nothing carries over between steps. So any
-process can build any step: resuming is exact, and the data is the same for any number of ranks.
+The order comes from (seed, epoch), and an item's masks from (seed, its place in the run). Nothing carries
+over between steps, so any process can build any step: resuming is exact, for any number of ranks.
 """
 
 import os
@@ -31,11 +31,13 @@ class Step:
     cut: int  # examples that lost text to the model's length limit
 
 
-def count_targets(task: Task, items: list[list[Example]]) -> list[int]:
-    def count(objective: Objective) -> int:
-        return sum(len(example.targets.get(objective.name, ())) for item in items for example in item)
+def count_targets(task: Task, encoded: list[list[Example]]) -> list[int]:
+    """`encoded` holds the examples of each item."""
 
-    return [len(items) if o.per_item else count(o) // o.tokens for o in task.objectives]
+    def count(objective: Objective) -> int:
+        return sum(len(example.targets.get(objective.name, ())) for example in chain(*encoded))
+
+    return [len(encoded) if o.per_item else count(o) // o.vectors for o in task.objectives]
 
 
 def grouped_order(
@@ -52,7 +54,7 @@ def grouped_order(
 
 
 class Steps(Dataset[Step]):
-    """Epochs follow each other without a gap, so every step has the same number of examples."""
+    """Epochs follow each other without a gap, so every step has the same number of items."""
 
     def __init__(
         self, task: Task, items: Sequence[Any], settings: Settings, world: World, causal: bool, fixed: bool
@@ -79,12 +81,12 @@ class Steps(Dataset[Step]):
         return encoded
 
     def __getitem__(self, step: int) -> Step:
-        items, names = self.encoded(step), [objective.name for objective in self.task.objectives]
+        encoded, names = self.encoded(step), [objective.name for objective in self.task.objectives]
         size = self.settings.micro_batch_size or self.settings.batch_size
         # A rank with no items still runs one empty batch, or the others would wait for it.
-        parts = [list(chain(*items[i : i + size])) for i in range(0, len(items), size)] or [[]]
+        parts = [list(chain(*encoded[i : i + size])) for i in range(0, len(encoded), size)] or [[]]
         batches = [pack(part, names, self.causal, self.fixed) for part in parts]
-        return Step(batches, count_targets(self.task, items), sum(example.cut for example in chain(*items)))
+        return Step(batches, count_targets(self.task, encoded), sum(x.cut for x in chain(*encoded)))
 
     def stream(self, steps: range) -> Iterator[Step]:
         """Beside a GPU, worker processes prepare steps ahead. A CPU needs its cores for the model."""

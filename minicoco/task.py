@@ -22,15 +22,15 @@ class Objective:
     """A loss on the vectors (N, D) and labels (N,) of the targets that examples list under `name`.
 
     The loop divides the sum by the number of targets in the whole step, or with `per_item` by
-    the number of items. Downstream tasks set `tokens` above 1: that many entries in a row then make
-    one target, whose vectors come as (N, tokens, D).
+    the number of items. Downstream tasks set `vectors` above 1: that many consecutive entries then
+    make one target, whose vectors come as (N, vectors, D).
     """
 
     name: str
     loss: Callable[[Transformer, Tensor, Tensor], Scored]
     heads: Heads = field(default_factory=dict)
     per_item: bool = False
-    tokens: int = 1
+    vectors: int = 1
     examples: Callable[[Any, Random, Tokenizer], list[Example]] | None = None  # of its own, for each item
     classes: Sequence[str] = ()  # the names of its labels, for --show
 
@@ -74,15 +74,16 @@ class Scorer(nn.Module):
         super().__init__()
         self.model = model
         self.losses = {objective.name: objective.loss for objective in objectives}
-        self.tokens = {objective.name: objective.tokens for objective in objectives}
+        self.vectors = {objective.name: objective.vectors for objective in objectives}
 
     def forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         """Each objective's summed loss and, when evaluating, its (N, 2) labels and predictions."""
-        vectors = self.model(batch).split([len(labels) for labels in batch.labels.values()])
+        parts = self.model(batch).split([len(labels) for labels in batch.labels.values()])
         losses, answers = [], []
-        for x, (name, labels) in zip(vectors, batch.labels.items(), strict=True):
-            if (tokens := self.tokens[name]) > 1:
-                x, labels = x.unflatten(0, (-1, tokens)), labels[::tokens]
+        for x, (name, labels) in zip(parts, batch.labels.items(), strict=True):
+            if (vectors := self.vectors[name]) > 1:
+                whole = len(x) // vectors * vectors  # any rest is padding
+                x, labels = x[:whole].unflatten(0, (-1, vectors)), labels[:whole:vectors]
             loss, logits = self.losses[name](self.model, x, labels)
             losses.append(loss)
             if not self.training:

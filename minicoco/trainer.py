@@ -66,7 +66,7 @@ def make_update(
 
 
 def train(
-    source: Checkpoint,
+    checkpoint: Checkpoint,
     task: Task,
     items: Sequence[Any],
     dev: Sequence[Any],
@@ -74,14 +74,14 @@ def train(
     out: Path,
     world: devices.World,
 ) -> bool:
-    """Train `source` on `items`, or resume from `out`. False if a signal stopped it early."""
+    """Train `checkpoint` on `items`, or resume from `out`. False if a signal stopped it early."""
     device = world.device
     steps = settings.max_steps or math.ceil(settings.epochs * len(items) / settings.batch_size)
-    mode = compile_mode(settings, source.config, steps, world)
-    batcher = Steps(task, items, settings, world, source.config.causal, fixed=mode != "off")
+    mode = compile_mode(settings, checkpoint.config, steps, world)
+    batcher = Steps(task, items, settings, world, checkpoint.config.causal, fixed=mode != "off")
 
     torch.manual_seed(settings.seed)
-    scorer = Scorer(source.load(task.heads, settings.dropout).to(device), task.objectives).train()
+    scorer = Scorer(checkpoint.load(task.heads, settings.dropout).to(device), task.objectives).train()
     optimizer = make_optimizer(scorer, settings, device)
     scaler = torch.GradScaler(device.type, enabled=devices.dtype(device, settings.precision) == torch.float16)
     net = _distribute(scorer, device) if dist.is_initialized() and mode != "graphs" else scorer
@@ -90,7 +90,7 @@ def train(
         compile_parts(scorer)
         update = graphed(with_cudnn(update)) if mode == "graphs" else with_cudnn(update)
 
-    books = Books(out, source, task, scorer, optimizer, scaler, dev, settings, world)
+    books = Books(out, checkpoint, task, scorer, optimizer, scaler, dev, settings, world)
     with books.open(steps, len(items) // settings.batch_size) as remaining:
         for step, data in zip(remaining, batcher.stream(remaining), strict=True):
             # The ranks add up their targets, and agree on whether a signal came.

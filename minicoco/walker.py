@@ -10,6 +10,7 @@ import numpy as np
 from minicoco.adjacency import Choices, Neighbours, Span
 from minicoco.graph import EDGE, NUMBER, RELATIONS, Graph, backwards
 
+MAX_HOPS = 5  # §3.1
 MIN_FREQUENCY = 5  # rule 1: a walk starts at an event seen more often than this
 TRANSITIVE = {"Precedence", "Succession", "Result", "Reason"}  # rule 2: only these may repeat
 BOOST = 3  # rule 3: on the weight of a Reason edge that follows a Condition edge
@@ -42,7 +43,7 @@ def down_sampling(graph: Graph) -> np.ndarray:
 class Walker:
     """Walks `graph` and never puts two events that `other`, the other split, joins in one walk."""
 
-    def __init__(self, graph: Graph, other: Graph, rng: Random, max_hops: int = 5) -> None:
+    def __init__(self, graph: Graph, other: Graph, rng: Random, max_hops: int = MAX_HOPS) -> None:
         self.events, self.random, self.max_hops = graph.events, rng.random, max_hops
         self.in_this_split, self.in_other_split = Neighbours(graph), Neighbours(other)
         keep = down_sampling(graph)
@@ -56,7 +57,7 @@ class Walker:
         has_none = graph.walkable.all() and other.walkable.all()
         together = graph.edges if has_none else graph.edges[~graph.walkable]
         self.companions = choices(np.concatenate([together, backwards(together)]))
-        # A table with a single row, 0, that leads to each start as often as its edges would be taken.
+        # Starting is a step too: from a made-up event 0 to the head of each edge that may come first.
         first = graph.edges[can_start(graph)]
         starts = np.zeros(len(first), EDGE)
         starts["tail"], starts["weight"] = first["head"], first["weight"] * keep[first["tail"]]
@@ -79,9 +80,9 @@ class Walker:
     def walk(self) -> tuple[list[int], list[str]]:
         """Aims for 1 to `max_hops` hops, all equally likely, and stops early at a dead end."""
         path = [self.starts.tails[self.starts.pick(*self.starts.span(0))]]
-        relations, relation = [], None
+        relations, relation, allowed = [], None, partial(self._may_join, path)
         for _ in range(1 + int(self.random() * self.max_hops)):
-            edge = self.steps.draw(self._options(path[-1], relation), partial(self._may_join, path))
+            edge = self.steps.draw(self._options(path[-1], relation), allowed)
             if edge is None:
                 break
             relation = RELATIONS[self.steps.relations[edge]]
@@ -100,26 +101,30 @@ class Walker:
     def _is_negative(self, event: int, path: list[int]) -> bool:
         return self._may_join(path, event) and not self.in_this_split.joins(event, path)
 
-    def walks(self, count: int) -> Iterator[Walk]:
-        """Drawn with replacement, since removing repeats would flatten the weights.
+    def _pair_up(self, unpaired: list[tuple[Walk, list[int], int]]) -> None:
+        """Each walk, given with its path and positive, takes a partner's positive as its negative.
 
-        Walks pair up, and each takes the other's positive as its negative. So every event is as
-        often one as the other, and the candidate alone says nothing about the label."""
+        So every event is as often one as the other, and the candidate alone says nothing about the label."""
+        while len(unpaired) > 1:
+            walk, path, positive = unpaired.pop()
+            for _ in range(TRIES):
+                i = int(self.random() * len(unpaired))
+                partner, its_path, negative = unpaired[i]
+                if self._is_negative(negative, path) and self._is_negative(positive, its_path):
+                    walk.positive = partner.negative = self.events[positive]
+                    walk.negative = partner.positive = self.events[negative]
+                    unpaired[i] = unpaired[-1]  # removes the partner without shifting the list
+                    unpaired.pop()
+                    break
+
+    def walks(self, count: int) -> Iterator[Walk]:
+        """Drawn with replacement, since removing repeats would flatten the weights."""
         for done in range(0, count, CHUNK):
-            walks, single = [], []
+            walks, unpaired = [], []
             for _ in range(min(CHUNK, count - done)):
                 path, relations = self.walk()
                 walks.append(Walk([self.events[event] for event in path], relations))
                 if (positive := self._positive(path)) is not None:
-                    single.append((walks[-1], path, positive))
-            while len(single) > 1:
-                walk, path, positive = single.pop()
-                for _ in range(TRIES):
-                    partner, its_path, negative = single[i := int(self.random() * len(single))]
-                    if self._is_negative(negative, path) and self._is_negative(positive, its_path):
-                        walk.positive = partner.negative = self.events[positive]
-                        walk.negative = partner.positive = self.events[negative]
-                        single[i] = single[-1]
-                        single.pop()
-                        break
+                    unpaired.append((walks[-1], path, positive))
+            self._pair_up(unpaired)
             yield from walks

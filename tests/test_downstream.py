@@ -17,6 +17,7 @@ from minicoco.errors import InputError
 from minicoco.items import CHOICES, Item, copa_item, debiased, split
 from minicoco.packing import pack
 from minicoco.retrieval import BM25
+from minicoco.task import Scorer
 from tests import made_up
 from tests.builders import read_rows, write_rows
 from tests.oracles import blank
@@ -250,3 +251,12 @@ def test_the_official_files():
     assert len(read_items("matres", REAL / "matres", "train")) == 12_736
     labels = Counter(item.label for item in read_items("matres", REAL / "matres", "test"))
     assert (labels.total(), round(100 * labels["before"] / labels.total(), 1)) == (837, 50.7)
+
+
+def test_three_choices_have_the_same_loss_in_a_batch_of_fixed_shape(tiny):
+    checkpoint = Checkpoint(tiny["bert"])
+    item = Item(tuple(("rain", choice) for choice in ("more", "less", "none")), "b", "rain")
+    task = downstream.task("three", ["a", "b", "c"], item, checkpoint.tokenizer)
+    scorer, examples = Scorer(checkpoint.load(task.heads), task.objectives), task.examples(item, Random(0))
+    loose, fixed = (scorer(pack(examples, ["three"], False, fixed))[0].item() for fixed in (False, True))
+    assert fixed == pytest.approx(loose) and loose > 0

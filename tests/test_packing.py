@@ -5,7 +5,8 @@ import torch
 from torch.testing import assert_close
 
 from minicoco import packing
-from minicoco.model import attention_mask, dropout
+from minicoco.devices import dropout
+from minicoco.model import attention_mask
 from minicoco.packing import Example, pack
 from tests.builders import FAMILIES
 from tests.oracles import loss_and_gradients, random_examples, scorer_for
