@@ -91,7 +91,7 @@ def train(
         update = graphed(with_cudnn(update)) if mode == "graphs" else with_cudnn(update)
 
     books = Books(out, checkpoint, task, scorer, optimizer, scaler, dev, settings, world)
-    with books.open(steps, len(items) // settings.batch_size) as remaining:
+    with books.open(steps, math.ceil(len(items) / settings.batch_size)) as remaining:
         for step, data in zip(remaining, batcher.stream(remaining), strict=True):
             # The ranks add up their targets, and agree on whether a signal came.
             *counts, cut, stop = world.sum(
