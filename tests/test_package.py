@@ -3,7 +3,11 @@
 import ast
 import shutil
 import subprocess
+import tomllib
 from graphlib import TopologicalSorter
+
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from tests.processes import ROOT, python
 
@@ -25,6 +29,15 @@ def test_imports_point_from_the_scripts_to_data_prep_to_minicoco_without_a_cycle
     assert "minicoco.cocolm" in imports["train"]
     assert not [(a, b) for a in imports for b in imports[a] if level(b) > level(a)]
     TopologicalSorter(imports).prepare()  # raises on a cycle
+
+
+def test_each_dependency_is_pinned_within_a_range_that_stops_at_its_next_major_version():
+    ranges = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    pins = dict(line.split("==") for line in (ROOT / "requirements.txt").read_text().split())
+    for needed in map(Requirement, ranges):
+        pin = Version(pins.pop(needed.name))
+        assert pin in needed.specifier and f"{pin.major + 1}.0" not in needed.specifier, needed
+    assert not pins
 
 
 def test_an_installed_wheel_runs_both_methods_from_anywhere(tiny, tmp_path, monkeypatch):
