@@ -42,10 +42,8 @@ def read_table(
         raise InputError(f"{path}: found no header with the columns {', '.join(list(columns)[:required])}")
 
     def rows() -> Iterator[tuple[int, Row]]:
-        body = chain(top[skip:], text)
-        for number, raw in (
-            _tsv(body, skip + 1) if separator == "\t" else _csv(path, body, separator, skip + 1)
-        ):
+        records = _tsv if separator == "\t" else partial(_csv, path, separator)
+        for number, raw in records(chain(top[skip:], text), skip + 1):
             cells = [cell.strip() for cell in raw]
             if any(cells[len(names) :]):
                 problem = f"more than {len(names)} cells; quote text that holds {separator!r}"
@@ -114,7 +112,7 @@ def _tsv(text: Iterable[str], first: int) -> Iterator[tuple[int, list[str]]]:
     yield number, _split(record, "\t")
 
 
-def _csv(path: Path, text: Iterable[str], separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
+def _csv(path: Path, separator: str, text: Iterable[str], first: int) -> Iterator[tuple[int, list[str]]]:
     reader, number = csv.reader(text, delimiter=separator, strict=True, skipinitialspace=True), first
     try:
         for cells in reader:  # a quoted cell may span lines
