@@ -56,6 +56,9 @@ def run(main: Callable[[], None]) -> None:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for any terminal
     try:
         main()
+        sys.stdout.flush()
+    except BrokenPipeError:  # a reader such as `head` has had enough
+        os._exit(141)  # sys.exit would flush again, and complain
     except InputError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

@@ -16,10 +16,9 @@ from tests.builders import read_rows
 ROOT = Path(__file__).parents[1]
 
 
-def python(*arguments):
-    return subprocess.run(
-        [sys.executable, *map(str, arguments)], cwd=ROOT, capture_output=True, text=True, timeout=300
-    )
+def python(*arguments, stdout=subprocess.PIPE):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=300)
 
 
 def launcher(ranks):

@@ -235,6 +235,15 @@ def test_show_prints_the_examples_with_their_labels_and_trains_nothing(
     assert not (tmp_path / "out").exists()
 
 
+def test_a_reader_that_has_left_is_no_error_to_report(tmp_path):
+    predictions = write_rows(tmp_path / "p.jsonl", [{"target": "more rain", "prediction": "rain"}])
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        result = python("eval.py", "generations", predictions, stdout=pipe)
+    assert (result.returncode, result.stderr) == (141, "")
+
+
 def test_dollars_in_a_plot_are_text(tmp_path):
     plot_graph(r"$\oops$", [Influence("", r"$\oops$", "hurt-by", 1, "$5 or $6")], tmp_path / "graph.svg")
     assert "$5 or $6" in (tmp_path / "graph.svg").read_text()
