@@ -15,13 +15,13 @@ from pathlib import Path
 
 from data_prep.predictions import label_answer, label_metric, label_record, read_answers
 from data_prep.tasks import DOWNSTREAM, read_items
-from minicoco import reports
-from minicoco.cli import Parser, number, run, say
-from minicoco.errors import InputError
-from minicoco.files import refuse_overwrite, write_jsonl
 from minicoco.graph import CONNECTIVES
 from minicoco.items import Item
-from minicoco.meteor import Meteor
+from minicoco.scoring import reports
+from minicoco.scoring.meteor import Meteor
+from minicoco.support.arguments import Parser, number, run
+from minicoco.support.files import refuse_overwrite, write_jsonl
+from minicoco.support.messages import InputError, say
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -99,9 +99,9 @@ def probe(args: argparse.Namespace) -> reports.Report:
     walks = read_items("cocolm", args.data, "test") if args.data else []
     edges = sorted({edge for w in walks for edge in zip(w.events, w.relations, w.events[1:], strict=False)})
 
-    from minicoco import devices  # here, so that --help and scoring need no torch
     from minicoco.checkpoint import Checkpoint
     from minicoco.probe import connective_probabilities, probe_text
+    from minicoco.runtime import devices  # here, so that --help and scoring need no torch
 
     checkpoint = Checkpoint(args.model, causal=False)
     if args.out:
@@ -125,9 +125,10 @@ def downstream_task(args: argparse.Namespace) -> reports.Report:
     model, stem = Path(args.model), f"predictions-{args.data.resolve().stem}{'-zero-shot' * zero_shot}"
     out = args.out or (model / f"{stem}.jsonl" if model.is_dir() else Path(f"{stem}-{model.name}.jsonl"))
 
-    from minicoco import devices, downstream
+    from minicoco import downstream
     from minicoco.checkpoint import Checkpoint
     from minicoco.probe import copa_zero_shot
+    from minicoco.runtime import devices
 
     checkpoint, device = Checkpoint(args.model, causal=False), devices.choose()
     refuse_overwrite(out, args.data, *checkpoint.files)

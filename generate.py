@@ -15,15 +15,15 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from data_prep import wiqa
+from data_prep.datasets import wiqa
 from data_prep.influences import query, read_rows
 from data_prep.reading import Row, read_jsonl, regular
-from minicoco.cli import PRECISION, Parser, number, run, say
-from minicoco.errors import InputError
-from minicoco.files import checksum, refuse_overwrite, stream_jsonl, write_json
 from minicoco.influences import RELATIONS, Branch, Influence, as_tree
 from minicoco.items import wiqa_queries
 from minicoco.settings import Decoding
+from minicoco.support.arguments import PRECISION, Parser, number, run
+from minicoco.support.files import checksum, refuse_overwrite, stream_jsonl, write_json
+from minicoco.support.messages import InputError, say
 
 if TYPE_CHECKING:
     from minicoco.checkpoint import Checkpoint
@@ -126,8 +126,9 @@ def annotate(args: argparse.Namespace, checkpoint: "Checkpoint", decoding: Decod
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
 
-    from minicoco import devices, eigen  # here, so that --help answers at once
+    from minicoco import eigen  # here, so that --help answers at once
     from minicoco.checkpoint import Checkpoint
+    from minicoco.runtime import devices
     from minicoco.sampling import complete
 
     checkpoint = Checkpoint(args.model, causal=True)
@@ -155,7 +156,7 @@ def main(argv: list[str] | None = None) -> None:
             nodes = list(dict.fromkeys([event, *(edge.target for edge in edges)]))
             write_json(args.out, {"passage": passage, "event": event, "nodes": nodes, "edges": links})
         if args.plot:
-            from minicoco.drawing import plot_graph
+            from minicoco.support.drawing import plot_graph
 
             plot_graph(event, edges, args.plot)
     else:

@@ -19,12 +19,12 @@ from typing import Any
 
 from data_prep import built_in
 from data_prep.tasks import DOWNSTREAM, read_items
-from minicoco.cli import PRECISION, Parser, number, run, say
-from minicoco.errors import InputError
-from minicoco.files import checksum
 from minicoco.influences import is_forward
 from minicoco.items import debiased, split
 from minicoco.settings import DEFAULTS, FINE_TUNING, LSTM_RATE, Settings
+from minicoco.support.arguments import PRECISION, Parser, number, run
+from minicoco.support.files import checksum
+from minicoco.support.messages import InputError, say
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -140,9 +140,13 @@ def read_data(args: argparse.Namespace, seed: int, scratch: Path) -> tuple[Seque
 def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) -> None:
     items, dev = read_data(args, settings.seed, scratch)
 
-    from data_prep import word_model  # these load torch; --help and bad input need not wait for it
-    from minicoco import cocolm, devices, downstream, eigen, plots, run_folder, showing, trainer
+    from data_prep.datasets import (
+        glove as word_model,  # these load torch; --help and bad input need not wait for it
+    )
+    from minicoco import cocolm, downstream, eigen, plots
     from minicoco.checkpoint import Checkpoint
+    from minicoco.runtime import devices
+    from minicoco.training import loop, run_folder, showing
 
     if args.model == "lstm":
         word_model.create(scratch, items, args.glove, settings.seed)
@@ -172,7 +176,7 @@ def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) ->
     run_folder.check(args.out, identity)
     with devices.join() as world, run_folder.claim(args.out, identity) if world.rank == 0 else nullcontext():
         with devices.memory_advice("--micro-batch-size"):
-            finished = trainer.train(checkpoint, task, items, dev, settings, args.out, world)
+            finished = loop.train(checkpoint, task, items, dev, settings, args.out, world)
         if not finished:
             say("stopped and saved; run the same command to resume")
             sys.exit(130)

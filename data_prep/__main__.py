@@ -12,14 +12,15 @@ python -m data_prep sample eigen --out data/sample
 import argparse
 from pathlib import Path
 
-from data_prep import built_in, download, storycloze, wiqa
+from data_prep import built_in, download
+from data_prep.datasets import storycloze, wiqa
 from data_prep.graphs import read_graph
 from data_prep.influences import hold_out, read_influences, with_reverses, write_influences
+from data_prep.retrieve import BM25
 from data_prep.walks import DEV_SHARE, make_walks
-from minicoco.cli import Parser, number, run
-from minicoco.errors import InputError
-from minicoco.files import refuse_overwrite
-from minicoco.retrieval import BM25
+from minicoco.support.arguments import Parser, number, run
+from minicoco.support.files import refuse_overwrite
+from minicoco.support.messages import InputError
 from minicoco.walker import MAX_HOPS
 
 

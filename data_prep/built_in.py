@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from data_prep import wiqa
+from data_prep.datasets import wiqa
 from data_prep.influences import with_reverses, write_influences
 from data_prep.reading import read_jsonl
-from minicoco.files import write_jsonl
+from minicoco.support.files import write_jsonl
 
 FOLDER = Path(__file__).parent / "sample"
 

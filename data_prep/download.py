@@ -16,9 +16,8 @@ from urllib.request import urlopen
 
 from tqdm import tqdm
 
-from minicoco.cli import say
-from minicoco.errors import InputError
-from minicoco.files import sha256
+from minicoco.support.files import sha256
+from minicoco.support.messages import InputError, say
 
 MAX_UNPACKED = 2**31  # bytes from one archive
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from data_prep import aser
+from data_prep.datasets import aser
 from data_prep.reading import Row, loose, numbered, parse_rows, text, weight
 from data_prep.relations import ATOMIC, CONCEPTNET, NAMES, NO_CONNECTIVE, atomic_event, spelling
 from data_prep.tables import HEADER_WITHIN, read_records, read_table
-from minicoco.cli import say
 from minicoco.graph import Edge, Graph
+from minicoco.support.messages import say
 
 COLUMNS = {
     "head": ("source", "from"),

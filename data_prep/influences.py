@@ -8,10 +8,9 @@ from pathlib import Path
 
 from data_prep.reading import Row, T, loose, text, whole
 from data_prep.tables import read_records
-from minicoco.cli import say
-from minicoco.errors import InputError
-from minicoco.files import write_jsonl
 from minicoco.influences import RELATIONS, Influence
+from minicoco.support.files import write_jsonl
+from minicoco.support.messages import InputError, say
 
 COLUMNS = {
     "source": ("head",),

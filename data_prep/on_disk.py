@@ -11,7 +11,7 @@ from typing import Any
 from weakref import finalize
 
 from data_prep.reading import Row, T, json_object, lines, read_jsonl, regular
-from minicoco.errors import InputError
+from minicoco.support.messages import InputError
 
 LINES_PER_PROCESS = 200_000  # fewer are checked before another process has paid off
 

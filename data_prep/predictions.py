@@ -5,10 +5,10 @@ from pathlib import Path
 
 from data_prep.influences import kind
 from data_prep.reading import Row, read_jsonl, text
-from minicoco.errors import InputError
 from minicoco.influences import is_forward
 from minicoco.items import Item
-from minicoco.reports import ACCURACY, ACCURACY_AND_F1, TEXT, Answer, Metric
+from minicoco.scoring.reports import ACCURACY, ACCURACY_AND_F1, TEXT, Answer, Metric
+from minicoco.support.messages import InputError
 
 
 def label_record(task: str, item: Item, prediction: str) -> Row:

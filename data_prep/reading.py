@@ -13,7 +13,7 @@ from stat import S_ISREG
 from typing import Any, TypeVar
 from xml.etree import ElementTree
 
-from minicoco.errors import InputError
+from minicoco.support.messages import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -8,8 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from data_prep.reading import Row, T, lines, loose, numbered, parse_rows, read_jsonl
-from minicoco.cli import say
-from minicoco.errors import InputError
+from minicoco.support.messages import InputError, say
 
 Columns = Mapping[str, tuple[str, ...]]  # each column's other names
 SEPARATORS = "\t;,|"

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from data_prep import copa, matres, storycloze, wiqa
+from data_prep.datasets import copa, matres, storycloze, wiqa
 from data_prep.influences import read_influences
 from data_prep.walks import read_walks
-from minicoco.errors import InputError
 from minicoco.items import CHOICES, Item
+from minicoco.support.messages import InputError
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,9 @@ from data_prep.graphs import read_graph
 from data_prep.on_disk import OnDisk
 from data_prep.reading import Row, text
 from data_prep.relations import NAMES, spelling
-from minicoco.cli import say
-from minicoco.errors import InputError
-from minicoco.files import atomic, json_line, refuse_overwrite
 from minicoco.graph import CONNECTIVES
+from minicoco.support.files import atomic, json_line, refuse_overwrite
+from minicoco.support.messages import InputError, say
 from minicoco.walker import MAX_HOPS, MIN_FREQUENCY, Walk, Walker, can_start
 
 DEV_SHARE = 0.05  # of the event pairs

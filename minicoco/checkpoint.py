@@ -12,13 +12,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from minicoco.cli import say
-from minicoco.errors import InputError
-from minicoco.files import atomic, write_json
-from minicoco.lstm import Seq2Seq
 from minicoco.model import Config, Transformer
+from minicoco.runtime.lstm import Seq2Seq
+from minicoco.runtime.tokenizer import Tokenizer
+from minicoco.support.files import atomic, write_json
+from minicoco.support.messages import InputError, say
 from minicoco.task import Heads
-from minicoco.tokenizer import Tokenizer
 
 FORMAT = 1  # of what this project adds to a folder
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]

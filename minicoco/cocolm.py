@@ -14,12 +14,12 @@ from random import Random
 
 from torch import Tensor, nn
 
-from minicoco.errors import InputError
 from minicoco.graph import CONNECTIVES, NUMBER
 from minicoco.model import Transformer
 from minicoco.packing import Example
+from minicoco.runtime.tokenizer import Tokenizer, shorten
+from minicoco.support.messages import InputError
 from minicoco.task import Heads, Objective, Scored, Task, cross_entropy, token_loss
-from minicoco.tokenizer import Tokenizer, shorten
 from minicoco.walker import Walk
 
 BUDGET = 0.25  # of a walk's tokens

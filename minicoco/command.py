@@ -12,7 +12,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
-from minicoco.cli import Parser, run
+from minicoco.support.arguments import Parser, run
 
 SCRIPTS = {"prep": "data_prep/__main__.py", "train": "train.py", "generate": "generate.py", "eval": "eval.py"}
 

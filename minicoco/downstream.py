@@ -9,15 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from minicoco.checkpoint import Checkpoint
-from minicoco.cli import say
-from minicoco.devices import World, memory_advice
-from minicoco.errors import InputError
-from minicoco.evaluation import predict
 from minicoco.items import CHOICES, Item
 from minicoco.model import Transformer
 from minicoco.packing import Example
+from minicoco.runtime.devices import World, memory_advice
+from minicoco.runtime.tokenizer import Tokenizer, shorten
+from minicoco.support.messages import InputError, say
 from minicoco.task import Heads, Objective, Scored, Scorer, Task, cross_entropy
-from minicoco.tokenizer import Tokenizer, shorten
+from minicoco.training.dev import predict
 
 ALPHA, BETA = 1.0, 0.9  # EIGEN §5.2
 

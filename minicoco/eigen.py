@@ -11,15 +11,14 @@ from functools import partial
 from random import Random
 
 from minicoco.checkpoint import Checkpoint
-from minicoco.cli import say
-from minicoco.errors import InputError
 from minicoco.influences import RELATIONS, Influence, is_forward
 from minicoco.model import Transformer
 from minicoco.packing import Example
+from minicoco.runtime.tokenizer import Tokenizer, shorten
 from minicoco.sampling import complete
 from minicoco.settings import Decoding
+from minicoco.support.messages import InputError, say
 from minicoco.task import Objective, Task, token_loss
-from minicoco.tokenizer import Tokenizer, shorten
 
 OBJECTIVES = [Objective("lm", token_loss)]
 

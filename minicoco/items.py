@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 
-from minicoco.errors import InputError
 from minicoco.influences import Influence
+from minicoco.support.messages import InputError
 
 CHOICES = ["1", "2"]  # the classes of a task whose items have a sequence for each
 ASKS = {"cause": "because", "effect": "so"}

@@ -11,9 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from minicoco.cache import Cache, Caches, grid_so_far
-from minicoco.devices import dropout
 from minicoco.packing import Batch
+from minicoco.runtime.cache import Cache, Caches, grid_so_far
+from minicoco.runtime.devices import dropout
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from minicoco.files import atomic
 from minicoco.graph import CONNECTIVES
+from minicoco.support.files import atomic
 
 
 def save(figure: Figure, path: Path) -> None:

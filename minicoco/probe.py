@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from minicoco import devices
 from minicoco.cocolm import lay_out
-from minicoco.errors import InputError
 from minicoco.graph import CONNECTIVES
 from minicoco.items import ASKS, Item
 from minicoco.model import Transformer
 from minicoco.packing import Example, pack
-from minicoco.tokenizer import Tokenizer
+from minicoco.runtime import devices
+from minicoco.runtime.tokenizer import Tokenizer
+from minicoco.support.messages import InputError
 from minicoco.walker import Walk
 
 BATCH = 256

@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from minicoco import devices
-from minicoco.cache import Cache, Caches, next_batch
-from minicoco.errors import InputError
-from minicoco.metrics import rouge_l, words
 from minicoco.model import Transformer
 from minicoco.packing import Example, pack
+from minicoco.runtime import devices
+from minicoco.runtime.cache import Cache, Caches, next_batch
+from minicoco.runtime.tokenizer import Tokenizer
+from minicoco.scoring.metrics import rouge_l, words
 from minicoco.settings import Decoding
-from minicoco.tokenizer import Tokenizer
+from minicoco.support.messages import InputError
 
 BLOCK = 2  # batches whose prompts are sorted together, and whose texts then come out
 TOKENS_PER_TEXT = 20  # of its prompt, on average, that a text does not share with the rest of its batch

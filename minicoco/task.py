@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from minicoco.model import Transformer
 from minicoco.packing import IGNORE, Batch, Example
-from minicoco.tokenizer import Tokenizer
+from minicoco.runtime.tokenizer import Tokenizer
 
 Scored = tuple[Tensor, Tensor]  # the loss summed over the targets, and the logits (N, classes)
 Heads = dict[str, Callable[[int], nn.Module]]  # name -> builds `model.heads[name]` from the hidden size

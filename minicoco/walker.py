@@ -7,8 +7,8 @@ from random import Random
 
 import numpy as np
 
-from minicoco.adjacency import Choices, Neighbours, Span
 from minicoco.graph import EDGE, NUMBER, RELATIONS, Graph, backwards
+from minicoco.support.draws import Choices, Neighbours, Span
 
 MAX_HOPS = 5  # §3.1
 MIN_FREQUENCY = 5  # rule 1: a walk starts at an event seen more often than this

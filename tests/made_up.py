@@ -3,7 +3,7 @@
 import csv
 from random import Random
 
-from data_prep.storycloze import ENDINGS, LABEL, SENTENCES
+from data_prep.datasets.storycloze import ENDINGS, LABEL, SENTENCES
 from tests.builders import WORDS, write_rows
 
 GOOD, BAD = "more", "less"

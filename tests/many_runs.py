@@ -4,7 +4,7 @@ import sys
 from contextlib import nullcontext
 
 import train
-from minicoco import devices
+from minicoco.runtime import devices
 
 if __name__ == "__main__":
     with devices.join() as world:

@@ -9,8 +9,8 @@ import pytest
 from safetensors.torch import load_file
 
 import eval as evaluation
-from minicoco import run_folder
 from minicoco.sampling import complete
+from minicoco.training import run_folder
 from tests.builders import read_rows
 
 ROOT = Path(__file__).parents[1]

@@ -11,7 +11,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from minicoco.checkpoint import Checkpoint
-from minicoco.errors import InputError
+from minicoco.support.messages import InputError
 from tests.builders import FAMILIES
 from tests.oracles import our_probabilities, random_examples, reference_model, their_probabilities
 

@@ -7,8 +7,8 @@ import transformers
 from minicoco import cocolm
 from minicoco.checkpoint import Checkpoint
 from minicoco.packing import pack
-from minicoco.steps import count_targets
 from minicoco.task import Scorer
+from minicoco.training.steps import count_targets
 from minicoco.walker import Walk
 
 WALK = Walk(

@@ -13,12 +13,12 @@ import generate
 import train
 from data_prep.__main__ import main as prepare
 from data_prep.built_in import FOLDER
-from minicoco import drawing
-from minicoco.drawing import plot_graph
 from minicoco.eigen import grow_graph
-from minicoco.errors import InputError
 from minicoco.graph import CONNECTIVES
 from minicoco.influences import Influence
+from minicoco.support import drawing
+from minicoco.support.drawing import plot_graph
+from minicoco.support.messages import InputError
 from tests.builders import WORDS, read_rows, write_rows
 from tests.oracles import blank
 from tests.processes import call, python, scores

@@ -8,15 +8,15 @@ import torch.nn.functional as F
 
 import generate
 import train
-from data_prep import copa, matres, storycloze, wiqa
 from data_prep.__main__ import main as prepare
+from data_prep.datasets import copa, matres, storycloze, wiqa
+from data_prep.retrieve import BM25
 from data_prep.tasks import DOWNSTREAM, read_items
 from minicoco import downstream, eigen
 from minicoco.checkpoint import Checkpoint
-from minicoco.errors import InputError
 from minicoco.items import CHOICES, Item, copa_item, debiased, split
 from minicoco.packing import pack
-from minicoco.retrieval import BM25
+from minicoco.support.messages import InputError
 from minicoco.task import Scorer
 from tests import made_up
 from tests.builders import read_rows, write_rows

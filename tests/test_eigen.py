@@ -5,13 +5,13 @@ from random import Random
 
 import pytest
 
-from data_prep import wiqa
 from data_prep.built_in import FOLDER
+from data_prep.datasets import wiqa
 from minicoco import eigen
 from minicoco.checkpoint import Checkpoint
-from minicoco.errors import InputError
 from minicoco.influences import Influence
 from minicoco.settings import Decoding
+from minicoco.support.messages import InputError
 from tests.builders import write_rows
 
 GRAPH = {

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from tests.processes import ROOT, python
 
-SOURCES = [*ROOT.glob("*.py"), *ROOT.glob("minicoco/*.py"), *ROOT.glob("data_prep/*.py")]
+SOURCES = [*ROOT.glob("*.py"), *ROOT.glob("minicoco/**/*.py"), *ROOT.glob("data_prep/**/*.py")]
 
 
 def test_imports_point_from_the_scripts_to_data_prep_to_minicoco_without_a_cycle():

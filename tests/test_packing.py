@@ -5,9 +5,9 @@ import torch
 from torch.testing import assert_close
 
 from minicoco import packing
-from minicoco.devices import dropout
 from minicoco.model import attention_mask
 from minicoco.packing import Example, pack
+from minicoco.runtime.devices import dropout
 from tests.builders import FAMILIES
 from tests.oracles import loss_and_gradients, random_examples, scorer_for
 

@@ -8,7 +8,7 @@ import pytest
 import generate
 import train
 from data_prep import built_in
-from minicoco.files import checksum
+from minicoco.support.files import checksum
 from tests.builders import read_rows
 from tests.processes import ROOT, assert_same_log, call, scores
 

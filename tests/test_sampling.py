@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from minicoco.checkpoint import Checkpoint
-from minicoco.errors import InputError
 from minicoco.sampling import consensus, nucleus
 from minicoco.settings import Decoding
+from minicoco.support.messages import InputError
 from tests.oracles import random_examples, reference_model, their_greedy
 from tests.processes import texts
 

@@ -10,17 +10,17 @@ from torch.testing import assert_close
 
 import generate
 import train
-from data_prep import word_model
 from data_prep.built_in import FOLDER
+from data_prep.datasets import glove as word_model
 from data_prep.graphs import read_graph
 from data_prep.influences import read_influences
 from data_prep.walks import make_walks, read_walks
 from minicoco import cocolm, eigen
 from minicoco.checkpoint import Checkpoint
-from minicoco.errors import InputError
 from minicoco.influences import Influence
 from minicoco.packing import pack
 from minicoco.settings import Decoding
+from minicoco.support.messages import InputError
 from minicoco.task import Scorer
 from minicoco.walker import Walk
 from tests import made_up

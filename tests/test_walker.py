@@ -8,8 +8,8 @@ import pytest
 from data_prep.built_in import FOLDER
 from data_prep.graphs import read_graph
 from data_prep.walks import make_walks, read_walks
-from minicoco.errors import InputError
 from minicoco.graph import CO_OCCURRENCE, CONNECTIVES, Graph
+from minicoco.support.messages import InputError
 from minicoco.walker import BOOST, TRANSITIVE, Walker
 from tests.builders import weights_of
 

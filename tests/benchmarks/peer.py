@@ -14,9 +14,10 @@ import transformers
 from torch import nn
 from torch.utils.data import DataLoader
 
-from minicoco import devices, eigen
+from minicoco import eigen
 from minicoco.packing import IGNORE
-from minicoco.trainer import make_optimizer
+from minicoco.runtime import devices
+from minicoco.training.loop import make_optimizer
 
 POOL = 50  # batches that are sorted together, as in the Trainer's group_by_length
 

@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from data_prep.aser import WEIGHTS
+from data_prep.datasets.aser import WEIGHTS
 from tests.builders import WORDS, create_aser
 from tests.processes import ROOT
 

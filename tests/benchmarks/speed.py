@@ -23,11 +23,12 @@ import transformers
 import train
 from data_prep.influences import read_influences
 from data_prep.walks import read_walks
-from minicoco import cocolm, devices, eigen
+from minicoco import cocolm, eigen
 from minicoco.checkpoint import Checkpoint
+from minicoco.runtime import devices
 from minicoco.settings import DEFAULTS, Decoding
-from minicoco.steps import Steps
 from minicoco.task import Scorer
+from minicoco.training.steps import Steps
 from tests.benchmarks import inputs, peer
 from tests.builders import build_model, read_rows, write_rows
 
@@ -245,7 +246,7 @@ def main():
         sys.exit("no CUDA device")
     versions = f"torch {torch.__version__}, transformers {transformers.__version__}"
     print(f"{name}, {matmul / 1e9:,.0f} GFLOP/s; {versions}", flush=True)
-    tests = args.tests and subprocess.Popen([sys.executable, *"-m pytest -q tests/test_gpu.py".split()])
+    tests = args.tests and subprocess.Popen([sys.executable, *"-m pytest -q tests/training/test_gpu.py".split()])
 
     with TemporaryDirectory() as scratch:
         works = prepare(args, args.works or WORKS[: 5 if gpu else 3], Path(scratch))

@@ -1,0 +1,73 @@
+"""ASER's KG.db (Zhang et al. 2020), versions 1.0 and 2.x: an SQLite file, which is only ever read."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain, compress, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data_prep.reading import parse_rows, regular, weight
+from data_prep.relations import NO_CONNECTIVE
+from minicoco.graph import RELATIONS, Edge
+from minicoco.support.messages import InputError
+
+WEIGHTS = RELATIONS + NO_CONNECTIVE  # a row of Relations has all 15, and 0 means absent
+
+
+def is_database(path: Path) -> bool:
+    with regular(path).open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def _query(path: Path, query: str) -> Iterator[tuple[Any, ...]]:
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+            yield from database.execute(query)
+    except sqlite3.Error as error:
+        raise InputError(f"{path} cannot be read as ASER's KG.db: {error}") from None
+
+
+def _endpoints(path: Path) -> Iterator[tuple[str, str]]:
+    """The texts of each relation row's two events; empty for one that is missing.
+
+    Reading each table in order is several times faster than a join, which jumps about the file.
+    The ids are held as 64-bit hashes, since as strings they would take gigabytes."""
+    columns = {name for (name,) in _query(path, "SELECT name FROM pragma_table_info('Relations')")}
+    ends = "hid, tid" if "hid" in columns else "event1_id, event2_id"
+    hashes = map(hash, chain.from_iterable(_query(path, f"SELECT {ends} FROM Relations ORDER BY rowid")))
+    wanted, which = np.unique(np.fromiter(hashes, "i8"), return_inverse=True)
+    texts, events = np.full(len(wanted), "", object), _query(path, "SELECT _id, words FROM Eventualities")
+    while len(texts) and (rows := list(islice(events, 10_000))):
+        ids = np.array([hash(row[0]) for row in rows])
+        places = np.searchsorted(wanted, ids) % len(wanted)
+        found = np.flatnonzero(wanted[places] == ids)
+        texts[places[found]] = np.array([_text(rows[i][1]) for i in found.tolist()], object)
+    in_order = iter(texts[which])
+    return zip(in_order, in_order, strict=True)
+
+
+def _text(words: Any) -> str:
+    return " ".join(words.split()) if isinstance(words, str) else ""
+
+
+def _edges(row: tuple[tuple[str, str], tuple[Any, ...]]) -> list[Edge | str]:
+    (head, tail), weights = row
+    return [
+        (head, WEIGHTS[i], tail, weight(weights[i])) if head and tail else "for an event that is missing"
+        for i in compress(range(len(WEIGHTS)), weights)
+    ]
+
+
+def edges(path: Path) -> Iterator[Edge | str]:
+    """Each edge, or why it is dropped."""
+    weights = _query(path, f"SELECT {', '.join(WEIGHTS)} FROM Relations ORDER BY rowid")
+    rows = enumerate(zip(_endpoints(path), weights, strict=True), 1)
+    return chain.from_iterable(parse_rows(path, rows, _edges, "relation row"))
+
+
+def frequencies(path: Path) -> Iterator[tuple[str, float]]:
+    query = "SELECT words, CAST(frequency AS REAL) FROM Eventualities WHERE frequency NOT NULL"
+    return ((_text(words), frequency) for words, frequency in _query(path, query))

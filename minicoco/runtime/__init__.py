@@ -1,0 +1,1 @@
+"""What running a model takes: tokenizers, devices, weight files and fast decoding."""

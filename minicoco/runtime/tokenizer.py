@@ -1,0 +1,63 @@
+"""A checkpoint's tokenizer, set up so that text is only ever text."""
+
+from bisect import bisect
+from functools import lru_cache
+from pathlib import Path
+
+import tokenizers
+
+from minicoco.support.messages import InputError
+
+SPECIAL = {  # first token, separator or end, mask
+    "bert": ("[CLS]", "[SEP]", "[MASK]"),
+    "roberta": ("<s>", "</s>", "<mask>"),
+    "gpt2": ("<|endoftext|>",) * 3,
+    "lstm": ("<end of text>",) * 3,
+}
+
+
+class Tokenizer:
+    def __init__(self, path: Path, family: str, max_length: int) -> None:
+        try:
+            self.inner = tokenizers.Tokenizer.from_file(str(path))
+        except Exception as error:  # the library raises no narrower type
+            raise InputError(f"{path}: {error}") from None
+        self.inner.no_padding()  # the file may carry settings of its own
+        self.inner.no_truncation()
+        self.inner.encode_special_tokens = True  # "[MASK]" in a user's text is six characters
+        self.first, self.end, self.mask = ids = [
+            self.inner.token_to_id(token) or 0 for token in SPECIAL[family]
+        ]
+        if tuple(map(self.inner.id_to_token, ids)) != SPECIAL[family]:
+            raise InputError(f"{path} lacks a special token of {family}: {' '.join(SPECIAL[family])}")
+        self.between = [self.end] * (2 if family == "roberta" else 1)  # parts two segments
+        self.size: int = self.inner.get_vocab_size()
+        self.max_length = max_length
+        self._ids = lru_cache(2**16)(lambda text: self.inner.encode(text, add_special_tokens=False).ids)
+
+    def encode(self, text: str) -> list[int]:
+        """A piece that continues a text must begin with its space, which BPE makes part of a word."""
+        try:
+            return list(self._ids(text))
+        except TypeError:  # Python keeps an argument's stray bytes as half characters
+            raise InputError(f"{text[:40]!a} is not UTF-8 text") from None
+
+    def locate(self, text: str, characters: tuple[int, ...]) -> tuple[list[int], list[int]]:
+        """The tokens of `text`, and the index of the token at each of these characters."""
+        encoding = self.inner.encode(text, add_special_tokens=False)
+        ends = [end for _, end in encoding.offsets]
+        return encoding.ids, [min(bisect(ends, character), len(ends) - 1) for character in characters]
+
+    def decode(self, tokens: list[int]) -> str:
+        return str(self.inner.decode(tokens, skip_special_tokens=False))
+
+
+def shorten(pieces: list[list[int]], limit: int) -> bool:
+    """Cut the ends off the longest pieces, in place, until all fit in `limit`. True if it cut."""
+    if sum(map(len, pieces)) <= limit:
+        return False
+    for piece in pieces:
+        del piece[limit:]
+    for _ in range(sum(map(len, pieces)) - limit):
+        max(pieces, key=len).pop()
+    return True

@@ -1,0 +1,61 @@
+"""What the four commands share: option types and the exit on bad input."""
+
+import argparse
+import math
+import os
+import sys
+from collections.abc import Callable
+from io import TextIOWrapper
+from typing import Any, NoReturn, cast
+
+from minicoco.support.messages import InputError
+
+PRECISION: dict[str, Any] = {
+    "choices": ["fp32", "bf16", "fp16"],
+    "help": "default: bf16 on a GPU that has it, else fp16; fp32 on a CPU",
+}
+
+
+class _Help(argparse.RawDescriptionHelpFormatter, argparse.ArgumentDefaultsHelpFormatter):
+    def _get_help_string(self, action: argparse.Action) -> str | None:
+        has_one = action.default not in (None, []) and action.default is not False
+        return super()._get_help_string(action) if has_one else action.help
+
+
+class Parser(argparse.ArgumentParser):
+    """Shows defaults in --help, keeps the layout of the examples, and complains in one line."""
+
+    def _get_formatter(self, *_: object, **__: object) -> argparse.HelpFormatter:
+        return _Help(self.prog)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}; see {self.prog} --help\n")
+
+
+def number(kind: type, low: float, high: float = math.inf) -> Callable[[str], float]:
+    """An option type for a finite number from `low` to `high`."""
+
+    def parse(text: str) -> float:
+        value = kind(text)
+        if not (low <= value <= high and math.isfinite(value)):
+            limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise argparse.ArgumentTypeError(f"must be {limits}, not {text}")
+        return value
+
+    parse.__name__ = kind.__name__  # argparse says "invalid int value"
+    return parse
+
+
+def run(main: Callable[[], None]) -> None:
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for any terminal
+    try:
+        main()
+        sys.stdout.flush()
+    except BrokenPipeError:  # a reader such as `head` has had enough
+        os._exit(141)  # sys.exit would flush again, and complain
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,115 @@
+"""ASER, ConceptNet 5 and ATOMIC, as small made-up files in their published layouts."""
+
+import csv
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from data_prep.graphs import read_graph
+from data_prep.relations import ATOMIC
+from data_prep.walks import make_walks, read_walks
+from minicoco.support.messages import InputError
+from tests.builders import create_aser, weights_of
+
+EVENTS = [
+    ("1", "i be late", 4),
+    ("2", "i run", 5),
+    ("3", "i be late", 3),
+    ("4", "i fall", 9),
+    ("5", "alone", 1),
+]
+ROWS = [  # head, tail, Result, Exception, Co_Occurrence
+    ("1", "2", 0.5, 0, 2),
+    ("3", "2", 1, 1, 0),
+    ("2", "4", 1, 0, 0),
+    ("1", "3", 1, 0, 0),
+    ("1", "404", 1, 0, 0),
+]
+
+
+def aser(path, version=1, events=EVENTS, rows=ROWS):
+    with closing(sqlite3.connect(path)) as database, database:
+        create_aser(database, version)
+        database.executemany("INSERT INTO Eventualities (_id, words, frequency) VALUES (?, ?, ?)", events)
+        ends = "event1_id, event2_id" if version == 1 else "hid, tid"
+        columns = f"{ends}, Result, Exception, Co_Occurrence"
+        database.executemany(f"INSERT INTO Relations ({columns}) VALUES (?, ?, ?, ?, ?)", rows)
+    return path
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_aser_merges_ids_by_text_and_is_only_read(tmp_path, capsys, version):
+    path = aser(tmp_path / "what? #1 100%.db", version)
+    before, graph = path.read_bytes(), read_graph([path])
+    assert weights_of(graph) == {
+        ("i be late", "Result", "i run"): 1.5,
+        ("i be late", "Co_Occurrence", "i run"): 2,
+        ("i run", "Result", "i fall"): 1,
+    }
+    assert dict(zip(graph.events, graph.frequencies, strict=True)) == {
+        "i be late": 7,
+        "i run": 5,
+        "i fall": 9,
+    }
+    report = capsys.readouterr().err
+    assert all(why in report for why in ("4 kept", "1 dropped as loops", "no connective", "is missing"))
+    assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+def test_merged_graphs_share_events_and_only_asers_rare_ones_start_no_walk(tmp_path):
+    (tmp_path / "mine.csv").write_text("i oversleep,so,i be late\ni run,so,i sweat\n")
+    make_walks([aser(tmp_path / "KG.db"), tmp_path / "mine.csv"], tmp_path, 300, dev_share=0)
+    walks = [walk.events for walk in read_walks(tmp_path / "train.jsonl")]
+    assert {events[0] for events in walks} == {"i oversleep", "i be late"}
+    assert ["i oversleep", "i be late", "i run", "i sweat"] in walks
+
+
+def test_bad_databases(tmp_path):
+    with pytest.raises(InputError, match="relation row 2: the weight must be"):
+        read_graph([aser(tmp_path / "negative.db", rows=[ROWS[0], ("1", "2", -1, 0, 0)])])
+    with pytest.raises(InputError, match="frequency above 5"):
+        make_walks([aser(tmp_path / "rare.db", events=EVENTS[:2])], tmp_path / "out")
+    (tmp_path / "cut.db").write_bytes(aser(tmp_path / "KG.db").read_bytes()[:5000])
+    with closing(sqlite3.connect(tmp_path / "other.db")) as database:
+        database.execute("CREATE TABLE Concepts (_id)")
+    for name in ("cut.db", "other.db"):
+        with pytest.raises(InputError, match=f"{name} cannot be read as ASER"):
+            read_graph([tmp_path / name])
+
+
+def test_conceptnet_keeps_english_event_relations(tmp_path, capsys):
+    assertions = [
+        ("/r/Causes", "/c/en/heavy_rain/n/wn/event", "/c/en/get_wet"),
+        ("/r/Causes", "/c/en/heavy_rain", "/c/en/get_wet/v"),
+        ("/r/Causes", "/c/en/heavy_rain", "/c/fr/être_mouillé"),
+        ("/r/IsA", "/c/en/rain", "/c/en/weather"),
+    ]
+    info = json.dumps({"surfaceText": '[[heavy rain]], "they" say', "weight": 1.25})
+    packed = gzip.compress("".join("\t".join(["/a/[x]", *a, info]) + "\n" for a in assertions).encode())
+    (path := tmp_path / "assertions.csv.gz").write_bytes(packed)
+    assert weights_of(read_graph([path])) == {("heavy rain", "Result", "get wet"): 2.5}
+    assert "2 kept, 1 dropped as not English, 1 dropped for a relation" in capsys.readouterr().err
+    path.write_bytes(packed[:-20])
+    with pytest.raises(InputError, match="damaged or incomplete"):
+        read_graph([path])
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_atomics_csv_gives_the_graph_of_its_triples(tmp_path, separator):
+    tails = dict.fromkeys(sorted(ATOMIC), []) | {
+        "xIntent": ["to win", "none"],
+        "oReact": ['"sad", a bit'] * 2,
+    }
+    with (tmp_path / "v4.csv").open("w", newline="") as file:
+        writer = csv.writer(file, delimiter=separator)
+        writer.writerow(["event", *tails, "prefix", "split"])
+        writer.writerow(["PersonX runs", *map(json.dumps, tails.values()), '["runs"]', "trn"])
+    (tmp_path / "v4.tsv").write_text("".join(f"PersonX runs\t{r}\t{t}\n" for r in tails for t in tails[r]))
+    assert weights_of(read_graph([tmp_path / "v4.csv"])) == weights_of(read_graph([tmp_path / "v4.tsv"]))
+    assert weights_of(read_graph([tmp_path / "v4.csv"])) == {
+        ("PersonX runs", "Reason", "PersonX wants to win"): 1,
+        ("PersonX runs", "Result", 'others feel "sad", a bit'): 2,
+    }

@@ -1,0 +1,226 @@
+"""Kills, signals, full disks and wrong folders: nothing that was saved is lost."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from io import StringIO
+from itertools import count
+
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file
+from torch.testing import assert_close
+
+import eval as evaluation
+import generate
+import train
+from minicoco import sampling
+from minicoco.support.messages import InputError
+from minicoco.task import Scorer
+from minicoco.training import loop, run_folder
+from tests import made_up
+from tests.builders import read_rows, write_rows
+from tests.processes import ROOT, call, launcher, log_of, moments, weights
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def assert_same_bits(out, other):
+    assert_close(weights(out) | moments(out), weights(other) | moments(other), atol=0, rtol=0)
+    assert log_of(out) == log_of(other) and contents(out).keys() == contents(other).keys()
+
+
+@contextmanager
+def under_way(arguments, out):
+    """A process that has logged ten steps."""
+    with subprocess.Popen([sys.executable, *arguments], cwd=ROOT) as process:
+        while not (out / "log.jsonl").exists() or (out / "log.jsonl").read_text().count("\n") < 10:
+            assert process.poll() is None
+            time.sleep(0.005)
+        yield process
+
+
+@pytest.mark.parametrize(
+    ("task", "stop"), [("cocolm", signal.SIGKILL), ("eigen", signal.SIGINT), ("cocolm", signal.SIGTERM)]
+)
+def test_a_stopped_run_resumes_to_the_same_bits(command, tmp_path, task, stop):
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    options = "--max-steps 60 --eval-every 25 --save-every 7"
+    train.main(command(task, whole, options))
+    with under_way(["train.py", *command(task, broken, options)], broken) as process:
+        process.send_signal(signal.SIGSTOP)
+        with pytest.raises(InputError, match="in use"):
+            train.main(command(task, broken, options))
+        process.send_signal(stop)
+        process.send_signal(signal.SIGCONT)
+    assert process.returncode == (-9 if stop == signal.SIGKILL else 130)
+    train.main(command(task, broken, options))
+    assert_same_bits(broken, whole)
+
+
+def test_a_kill_inside_any_write_resumes_to_the_same_bits(command, tmp_path, monkeypatch):
+    """kill -9 leaves the disk as it is at that moment. So copy the folder in the middle of every write,
+    with that file cut in half and a stray one beside it, and resume from each copy."""
+    whole, options, sync, copies = tmp_path / "whole", "--save-every 2 --eval-every 3", os.fsync, []
+
+    def copy_and_sync(descriptor):
+        copies.append(shutil.copytree(whole, tmp_path / str(len(copies))))
+        for file in list(copies[-1].glob(".*.partial/*")):
+            os.truncate(file, file.stat().st_size // 2)
+            (file.parent / ".tmpABC").touch()
+        if (copies[-1] / run_folder.RESUME).exists() and not list(copies[-1].glob(".loss.png.*")):
+            with (copies[-1] / "log.jsonl").open("a") as log:
+                log.write('{"step": 3, "lo')
+        sync(descriptor)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", copy_and_sync)
+        train.main(command("eigen", whole, options))
+    assert len(copies) > 8
+    for copy in copies:
+        train.main(command("eigen", copy, options))
+        assert_same_bits(copy, whole)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_torchrun_saves_the_last_step(command, tmp_path, stop):
+    arguments = command("eigen", tmp_path, "--max-steps 100000 --save-every 100000")
+    with under_way([*launcher(2), "train.py", *arguments], tmp_path) as process:
+        process.send_signal(stop)
+    with safe_open(tmp_path / run_folder.RESUME, "pt") as file:
+        assert json.loads(file.metadata()["progress"])["step"] == log_of(tmp_path)[-1]["step"] >= 10
+    assert weights(tmp_path)
+
+
+@contextmanager
+def disk_with_room_for(size):
+    """No file may grow past `size` bytes. Writes then fail as they do on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def fail_at(monkeypatch, owner, name, number, fail):
+    """Call `fail` before that call of a function."""
+    calls, function = count(1), getattr(owner, name)
+
+    def failing(*arguments, **options):
+        if next(calls) == number:
+            fail()
+        return function(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, failing)
+
+
+@pytest.mark.parametrize("file", ["log.jsonl", "model.safetensors", run_folder.RESUME])
+def test_a_full_disk_leaves_the_last_checkpoint_good(command, tmp_path, monkeypatch, capsys, file):
+    whole, broken, options = tmp_path / "whole", tmp_path / "broken", "--save-every 2 --eval-every 2"
+    train.main(command("eigen", whole, options))
+    with capsys.disabled(), redirect_stderr(StringIO()), ExitStack() as stack:
+        disk = disk_with_room_for((whole / file).stat().st_size * 3 // 5)
+        fail_at(monkeypatch, loop, "learning_rate", 3, lambda: stack.enter_context(disk))
+        with pytest.raises((InputError, OSError), match=file):
+            train.main(command("eigen", broken, options))
+    train.main(command("eigen", broken, options))
+    assert "after step 2 of 4" in capsys.readouterr().err
+    assert_same_bits(broken, whole)
+
+
+def test_running_out_of_memory_names_the_option_and_the_run_goes_on_with_it(command, tmp_path, monkeypatch):
+    fail_at(monkeypatch, Scorer, "forward", 3, lambda: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(InputError, match="out of memory.* --micro-batch-size"):
+        train.main(command("eigen", tmp_path, "--save-every 2"))
+    before = read_rows(tmp_path / "log.jsonl")
+    train.main(command("eigen", tmp_path, "--micro-batch-size 2 --log-every 2"))
+    assert read_rows(tmp_path / "log.jsonl")[:2] == before and log_of(tmp_path)[2]["step"] == 4
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_a_non_finite_update_reaches_no_checkpoint(command, tmp_path, monkeypatch, every):
+    monkeypatch.setattr(loop, "learning_rate", lambda step, *_: 1e-3 if step < 2 else float("inf"))
+    with pytest.raises(InputError, match="not finite"):
+        train.main(command("eigen", tmp_path, f"--max-steps 8 --save-every {every} --log-every 100"))
+    assert all(
+        x.isfinite().all() for x in (weights(tmp_path) | load_file(tmp_path / run_folder.RESUME)).values()
+    )
+
+
+def test_a_finished_run_is_left_alone_and_another_is_refused(command, data, tiny, tmp_path):
+    train.main(command("eigen", tmp_path))
+    before = contents(tmp_path)
+    train.main(command("eigen", tmp_path, "--micro-batch-size 2 --log-every 3"))
+    for options, message in (
+        ("--lr 0.5", "lr was 0.001"),
+        (f"--train {data['eigen']}/dev.jsonl", "train data was"),
+    ):
+        with pytest.raises(InputError, match=message):
+            train.main(command("eigen", tmp_path, options))
+    with pytest.raises(InputError, match="also --model"):
+        train.main(command("eigen", tmp_path, f"--model {tmp_path}"))
+    with pytest.raises(InputError, match="not from this run"):
+        train.main(command("eigen", tiny["bert"]))
+    assert contents(tmp_path) == before
+    (tmp_path / run_folder.RESUME).unlink()
+    with pytest.raises(InputError, match="finished run"):
+        train.main(command("eigen", tmp_path))
+
+
+@pytest.mark.parametrize("name", ["run.json", "tokenizer.json", "loss.png", "log.jsonl"])
+def test_a_users_file_in_out_is_not_replaced(command, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match=f"{name} that is not from this run"):
+        train.main(command("eigen", tmp_path))
+    assert contents(tmp_path) == {name: b"{}"}
+
+
+@pytest.mark.parametrize(
+    ("mode", "decode"), [("input", "nucleus"), ("input", "consensus"), ("questions", "nucleus")]
+)
+def test_generation_streams_and_resumes(tiny, data, tmp_path, monkeypatch, capsys, mode, decode):
+    rows = read_rows(data["eigen"] / "dev.jsonl" if mode == "input" else made_up.wiqa(tmp_path, 5))[:5]
+    source, folder = write_rows(tmp_path / "in.jsonl", rows * 4), tmp_path / "out"  # repeats draw anew
+
+    def run(name, more="--seed 0"):
+        options = f"--decode {decode} --samples 3 --max-new-tokens 3 --batch-size 3"
+        call(
+            generate.main, "--model", tiny["gpt2"], f"--{mode}", source, "--out", folder / name, options, more
+        )
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    run("whole")
+    fail_at(monkeypatch, sampling, "_chunks", 3, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run("broken")
+    [partial] = folder.glob("broken*")
+    done = read_rows(partial)
+    assert partial.suffix == ".partial" and 0 < len(done) < 20
+    partial.write_text(partial.read_text() + '{"half a li')
+    run("broken", "--seed 1")
+    assert "resuming" not in capsys.readouterr().err and read_rows(folder / "broken")[: len(done)] != done
+    run("broken", "--batch-size 5")
+    assert f"after row {len(done)} of 20" in capsys.readouterr().err
+    assert contents(folder) == dict.fromkeys(["whole", "broken"], (folder / "whole").read_bytes())
+
+
+def test_an_output_replaces_neither_the_model_nor_a_file_of_a_data_folder(tiny, data, tmp_path):
+    matres, weights_file = made_up.matres(tmp_path, 2), tiny["gpt2"] / "model.safetensors"
+    for main, arguments in (
+        (generate.main, f"--model {tiny['gpt2']} --input {data['eigen']}/dev.jsonl --out {weights_file}"),
+        (evaluation.main, f"matres --model {tiny['bert']} --data {matres} --out {matres}/platinum.txt"),
+    ):
+        with pytest.raises(InputError, match="also an input"):
+            main(arguments.split())

@@ -1,0 +1,114 @@
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+import torch
+
+import train
+from data_prep.influences import read_influences
+from data_prep.walks import read_walks
+from minicoco import cocolm, eigen
+from minicoco.checkpoint import Checkpoint
+from minicoco.runtime.devices import World
+from minicoco.settings import Settings
+from minicoco.task import Scorer
+from minicoco.training import bookkeeping, loop
+from minicoco.training.dev import Outcome
+from minicoco.training.steps import Steps
+from tests.builders import read_rows, write_rows
+from tests.processes import log_of, python, weights
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize(("task", "family"), [("cocolm", "bert"), ("cocolm", "roberta"), ("eigen", "gpt2")])
+def test_a_tiny_model_learns_and_the_log_says_so(command, tmp_path, task, family):
+    train.main(command(task, tmp_path, "--max-steps 60 --batch-size 32 --lr 1e-2 --eval-every 20", family))
+    log, names = (
+        read_rows(tmp_path / "log.jsonl"),
+        ["lm"] if task == "eigen" else ["mlm", "relation", "cooccurrence"],
+    )
+    steps, dev = [row for row in log if "loss" in row], [row for row in log if "dev_loss" in row]
+    assert [(row["step"], row["examples"]) for row in steps] == [(i, 32 * i) for i in range(1, 61)]
+    assert [row["seconds"] for row in steps] == sorted(row["seconds"] for row in steps)
+    assert all(row["loss"] == pytest.approx(sum(row[f"{name}_loss"] for name in names)) for row in steps)
+    assert [row["step"] for row in dev] == [20, 40, 60]
+    assert all(
+        f"dev_{name}_{score}" in dev[0] for name in names for score in ("loss", "accuracy", "majority")
+    )
+    assert dev[-1]["dev_loss"] < 0.8 * steps[0]["loss"]
+    assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+    assert Checkpoint(tmp_path).notes["task"] == task
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_both_auxiliary_heads_learn_a_made_up_rule(command, tmp_path, family):
+    """The tail gives the relation away, and the candidate its own label."""
+    rows = [
+        {"events": ["i am late", tail], "relations": [relation], "positive": "the bus", "negative": "the dog"}
+        for tail, relation in (("i run", "Result"), ("i sleep", "Reason"))
+    ]
+    data, out = write_rows(tmp_path / "walks.jsonl", rows * 20), tmp_path / "out"
+    options = f"--train {data} --dev {data} --max-steps 150 --eval-every 150 --batch-size 16 --lr 3e-3"
+    train.main(command("cocolm", out, f"{options} --masking connectives --dropout 0", family))
+    assert log_of(out)[-1]["dev_relation_accuracy"] == log_of(out)[-1]["dev_cooccurrence_accuracy"] == 100
+
+
+def test_weights_that_no_objective_uses_are_kept_from_ddp(tiny, monkeypatch):
+    monkeypatch.setattr(loop, "DDP", lambda module: module)
+    scorer = loop._distribute(Scorer(Checkpoint(tiny["bert"]).load(), cocolm.OBJECTIVES[:1]), CPU)
+    assert [name for name, p in scorer.model.named_parameters() if not p.requires_grad] == [
+        "pooler.weight",
+        "pooler.bias",
+    ]
+
+
+def test_the_best_model_on_dev_is_the_one_exported(command, tmp_path, monkeypatch):
+    losses, seen = iter([3.0, 1.0, 2.0, 1.5]), []
+
+    def predict(scorer, *_):
+        seen.append(scorer.model.norm.bias.detach().clone())
+        return Outcome([], {"lm": next(losses)}, {}, 0)
+
+    monkeypatch.setattr(bookkeeping, "predict", predict)
+    train.main(command("eigen", tmp_path, "--eval-every 1 --save-every 1"))
+    assert [torch.equal(weights(tmp_path)["transformer.ln_f.bias"], x) for x in seen] == [
+        False,
+        True,
+        False,
+        False,
+    ]
+
+
+def test_the_rate_warms_up_and_decays():
+    rates = [loop.learning_rate(step, 6, Settings(1, 4.0, warmup=0.34)) for step in range(6)]
+    assert rates == [2, 4, 4, 3, 2, 1]
+
+
+def test_examples_and_masks_do_not_depend_on_the_ranks(tiny, data):
+    task, walks = cocolm.task(Checkpoint(tiny["bert"]).tokenizer), read_walks(data["cocolm"] / "dev.jsonl")
+
+    def examples(step, rank=0, size=1, seed=0):
+        return Steps(task, walks, Settings(8, 0, seed=seed), World(CPU, rank, size), False, False).encoded(
+            step
+        )
+
+    assert examples(12) == [example for rank in range(3) for example in examples(12, rank, 3)]
+    assert examples(12) != examples(13) and examples(12) != examples(12, seed=1)
+
+
+def test_each_epoch_has_every_sample_once_and_a_step_has_few_passages(tiny, data):
+    samples = read_influences(data["eigen"] / "train.jsonl")[:-3]
+    task = replace(eigen.task(Checkpoint(tiny["gpt2"]).tokenizer), encode=lambda sample, _: [sample])
+    steps = Steps(task, samples, Settings(32, 0), World(CPU), True, False)
+    batches = [sum(steps.encoded(step), []) for step in range(2 * len(samples) // 32 + 1)]
+    stream = [sample for batch in batches for sample in batch]
+    first, second = stream[: len(samples)], stream[len(samples) : 2 * len(samples)]
+    assert Counter(first) == Counter(second) == Counter(samples) and first != second
+    assert 2 < sum(len({sample.passage for sample in batch}) for batch in batches) / len(batches) < 2.6
+
+
+def test_without_train_the_built_in_sample_is_used(tiny, tmp_path):
+    result = python("train.py", "cocolm", "--model", tiny["bert"], "--out", tmp_path, "--max-steps", 1)
+    assert result.returncode == 0 and "model-written" in result.stderr
+    assert [row["step"] for row in log_of(tmp_path)] == [1, 1]
