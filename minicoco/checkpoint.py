@@ -15,7 +15,7 @@ from torch import Tensor
 from minicoco.model import Config, Transformer
 from minicoco.runtime.lstm import Seq2Seq
 from minicoco.runtime.tokenizer import Tokenizer
-from minicoco.support.files import atomic, write_json
+from minicoco.support.files import atomic, checksum, write_json
 from minicoco.support.messages import InputError, say
 from minicoco.task import Heads
 
@@ -105,6 +105,10 @@ class Checkpoint:
         if self.tokenizer.size > self.config.vocabulary:
             raise InputError(f"{name}: the tokenizer has more tokens than the model")
 
+    def checksum(self) -> str:
+        """By which a resumed run knows the model that it started from, wherever that has moved."""
+        return checksum(self.files)
+
     def load(self, heads: Heads | None = None, dropout: float | None = None) -> Transformer:
         """The model in evaluation mode. `heads` build the extra heads from the hidden size."""
         config = self.config if dropout is None else replace(self.config, dropout=dropout)
@@ -139,6 +143,7 @@ class Checkpoint:
         if fresh:
             say(f"{self.name} lacks these heads, which start from random values: {', '.join(fresh)}")
         model.load_state_dict(state, assign=True)
+        model.fresh = fresh
         return model.eval()
 
     def save(self, model: Transformer, out: Path, notes: dict[str, Any]) -> None:

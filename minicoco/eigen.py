@@ -1,11 +1,15 @@
-"""EIGEN (§3.3): GPT-2 reads "passage what does SOURCE RELATION at HOP?" and writes the target.
+"""EIGEN (§3.3): GPT-2 reads a passage and a question, and writes the event that answers it.
 
-    p(y | x) = Π p(y_k | x, y_1 ... y_k-1)
+    Plants use light to make sugar. what does more sun helps at 1-hop? more sugar is made<|endoftext|>
+    └────────────────────────── the prompt, x ───────────────────────┘ └──────── the answer, y ──────┘
 
-Only the target and its end token are scored.
+The question is ungrammatical because it is the paper's template. The answer is the sample's target
+event, and the loss is that of a language model ("lm") on the answer alone:
+
+    -log p(y | x) = -Σ log p(y_k | x, y_1 ... y_k-1)
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -14,76 +18,125 @@ from minicoco.checkpoint import Checkpoint
 from minicoco.influences import RELATIONS, Influence, is_forward
 from minicoco.model import Transformer
 from minicoco.packing import Example
+from minicoco.runtime.decoding import complete
 from minicoco.runtime.tokenizer import Tokenizer, shorten
-from minicoco.sampling import complete
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError, say
-from minicoco.task import Objective, Task, token_loss
+from minicoco.task import Objective, Task, switched_on, token_loss
+
+
+def question(influence: Influence) -> str:
+    relation = RELATIONS.get(influence.relation, influence.relation)
+    hop = "" if influence.hop is None else f" at {influence.hop}-hop"
+    return f" what does {influence.source} {relation}{hop}?"
+
+
+def prompt(influence: Influence, tokenizer: Tokenizer, answer: list[int]) -> Example:
+    """The passage and the question, leaving room for the tokens of `answer`.
+
+    If the three are too long for the model, the passage loses its end. Only when none of it is left
+    does the longer of the other two, and for that `answer` is cut in place."""
+    passage = tokenizer.encode(influence.passage)
+    asked = tokenizer.encode(question(influence))
+    cut = shorten([asked, answer], tokenizer.max_length)
+    cut |= shorten([passage], tokenizer.max_length - len(asked) - len(answer))
+    return Example(passage + asked, cut=cut)
+
+
+def lay_out(influence: Influence, tokenizer: Tokenizer, *objectives: str) -> Example:
+    """The prompt and its answer, with the answer's tokens listed for each of `objectives` to score."""
+    answer = tokenizer.encode(" " + influence.target)  # GPT-2 takes the space before a word as part of it
+    example = prompt(influence, tokenizer, answer)
+    example.text_b = len(example.tokens)
+    # A token's vector predicts the token after it. So the prompt's last token has the answer's first
+    # as its label, and the answer's last has the end token, by which the model learns to stop.
+    last_of_prompt = len(example.tokens) - 1
+    labels = [*answer, tokenizer.end]
+    for name in objectives:
+        example.targets[name] = [(last_of_prompt + k, label) for k, label in enumerate(labels)]
+    example.tokens += answer
+    return example
+
+
+def encode(influence: Influence, rng: Random, tokenizer: Tokenizer) -> list[Example]:
+    return [lay_out(influence, tokenizer, "lm")]
+
 
 OBJECTIVES = [Objective("lm", token_loss)]
 
-
-def visible(influence: Influence, without: Sequence[str]) -> Influence:
-    """What a model sees of a sample if it is trained without "passage" or "hop" (Table 6)."""
-    passage = "" if "passage" in without else influence.passage
-    hop = None if "hop" in without else influence.hop
-    return Influence(passage, influence.source, influence.relation, hop, influence.target)
+# Table 6 trains without each of these in turn. Without the passage, it is the COMET baseline (§4.1).
+ABLATIONS = ["passage", "reverse", "hop"]
 
 
-def lacking(samples: Sequence[Influence]) -> list[str]:
-    """What a model is trained without because no sample has it, and so must not be asked for."""
+def visible(influence: Influence, without: Collection[str]) -> Influence:
+    """What a model sees of a sample if it is trained without "passage" or "hop"."""
+    if "passage" in without:
+        influence = replace(influence, passage="")
+    if "hop" in without:
+        influence = replace(influence, hop=None)
+    return influence
+
+
+def ablate(samples: Iterable[Influence], without: Collection[str]) -> list[Influence]:
+    """The samples as a model gets them that is trained `without` some of the ABLATIONS."""
+    if "reverse" in without:
+        samples = [sample for sample in samples if is_forward(sample.relation)]
+    return [visible(sample, without) for sample in samples]
+
+
+def task(tokenizer: Tokenizer, samples: Sequence[Influence], without: Collection[str] = ()) -> Task:
+    """EIGEN for the training loop, which must be given `ablate(samples, task.notes["without"])`."""
+    objectives = switched_on(OBJECTIVES, without, others=ABLATIONS)
+    samples = ablate(samples, without)
+    if not samples:
+        raise InputError("--without reverse leaves nothing: the data holds no helps or hurts samples")
+
+    # The model must later be asked as it was taught. So note what the samples lack, whether it was
+    # taken out or was never there, and which relations they have.
     present = {
         "passage": any(sample.passage for sample in samples),
         "reverse": any(not is_forward(sample.relation) for sample in samples),
         "hop": any(sample.hop for sample in samples),
     }
-    return [name for name, found in present.items() if not found]
+    lacking = [name for name in ABLATIONS if not present[name]]
+    if unasked := [name for name in lacking if name not in without]:
+        say(f"training without {', '.join(unasked)}, which no sample has")
+    notes = {"task": "eigen", "without": sorted(lacking)}
+    relations = {sample.relation for sample in samples}
+    if not relations <= RELATIONS.keys():
+        notes["relations"] = sorted(relations)
+
+    def group(sample: Influence) -> tuple[str, str]:
+        return sample.passage, sample.source
+
+    return Task(tokenizer, partial(encode, tokenizer=tokenizer), objectives, group=group, notes=notes)
 
 
-def question(influence: Influence) -> str:
-    hop = "" if influence.hop is None else f" at {influence.hop}-hop"
-    return f" what does {influence.source} {RELATIONS.get(influence.relation, influence.relation)}{hop}?"
-
-
-def prompt(influence: Influence, tokenizer: Tokenizer, target: list[int]) -> Example:
-    """The passage and question, without `target` but with room for it. What is too long loses the end of
-    the passage first, and only then of the longer of question and `target`, which is cut in place."""
-    passage, asked = tokenizer.encode(influence.passage), tokenizer.encode(question(influence))
-    cut = shorten([asked, target], tokenizer.max_length)
-    cut |= shorten([passage], tokenizer.max_length - len(asked) - len(target))
-    return Example(passage + asked, second=len(passage + asked), cut=cut)
-
-
-def encode(
-    influence: Influence, rng: Random, tokenizer: Tokenizer, without: Sequence[str] = ()
-) -> list[Example]:
-    target = tokenizer.encode(" " + influence.target)
-    example = prompt(visible(influence, without), tokenizer, target)
-    # Each label sits on the token before it, so the end token is a label and never an input.
-    example.targets["lm"] = list(enumerate([*target, tokenizer.end], start=len(example.tokens) - 1))
-    example.tokens += target
-    return [example]
-
-
-def task(tokenizer: Tokenizer, without: Sequence[str] = (), relations: Collection[str] = RELATIONS) -> Task:
-    """Without "passage" this is the COMET baseline (§4.1). Without "reverse", the caller leaves
-    those samples out. `relations` are those of the samples."""
-    if unknown := set(without) - {"passage", "reverse", "hop"}:
-        raise InputError(f"unknown name {min(unknown)!r}: --without takes passage, reverse, hop")
-    own = {"relations": sorted(relations)} if set(relations) - RELATIONS.keys() else {}
-    return Task(
-        tokenizer,
-        partial(encode, tokenizer=tokenizer, without=without),
-        OBJECTIVES,
-        group=lambda influence: (visible(influence, without).passage, influence.source),
-        notes={"task": "eigen", "without": sorted(set(without))} | own,
-    )
+# The rest of this file asks a trained model.
 
 
 def relations_of(checkpoint: Checkpoint) -> list[str]:
-    """What a model can be asked."""
-    causes = "reverse" not in checkpoint.notes.get("without", ())
-    return [name for name in checkpoint.notes.get("relations", RELATIONS) if causes or is_forward(name)]
+    """The relations that a model was trained on."""
+    relations = list(checkpoint.notes.get("relations", RELATIONS))
+    if "reverse" in checkpoint.notes.get("without", ()):
+        return [relation for relation in relations if is_forward(relation)]
+    return relations
+
+
+def as_trained(query: Influence, checkpoint: Checkpoint) -> Influence:
+    """A query in the form that the model was trained on. A misspelt one would get an answer as
+    confident as any other, so it is refused."""
+    if not checkpoint.config.causal:
+        raise InputError(f"{checkpoint.name} is a {checkpoint.config.family} model, and this needs GPT-2")
+    if not (isinstance(query.passage, str) and isinstance(query.source, str) and query.source.strip()):
+        raise InputError(f"a query needs its passage and source as text, and a source that is not empty: {query}")
+    if not (query.hop is None or (isinstance(query.hop, int) and query.hop >= 1)):
+        raise InputError(f"hop must be a whole number from 1 up, or None, not {query.hop!r}")
+    # Unlike `relations_of`, this lets a model without reverses be scored on them, as in Table 6.
+    if query.relation not in checkpoint.notes.get("relations", RELATIONS):
+        known = ", ".join(relations_of(checkpoint))
+        raise InputError(f"unknown relation {query.relation!r}; the model knows {known}")
+    return visible(query, checkpoint.notes.get("without", ()))
 
 
 def answer(
@@ -93,45 +146,21 @@ def answer(
     decoding: Decoding,
     skip: int = 0,
 ) -> Iterator[str]:
-    """Each query's target after the first `skip`, from prompts like those that the model was trained on."""
-    tokenizer, without = checkpoint.tokenizer, checkpoint.notes.get("without", ())
-    if decoding.max_new_tokens > (half := tokenizer.max_length // 2):
-        say(f"targets stop at {half} tokens, which leaves half of the model's positions to the prompt")
+    """The event that the model writes for each query. To resume, `skip` leaves the first few out."""
+    tokenizer = checkpoint.tokenizer
+    half = tokenizer.max_length // 2
+    if decoding.max_new_tokens > half:
+        say(f"answers stop at {half} tokens, which leaves half of the model's positions to the prompt")
         decoding = replace(decoding, max_new_tokens=half)
 
     def prompts() -> Iterator[list[int]]:
         cut = 0
         for query in queries:
-            example = prompt(visible(query, without), tokenizer, [0] * decoding.max_new_tokens)  # as room
+            longest_answer = [0] * decoding.max_new_tokens  # only its length matters
+            example = prompt(as_trained(query, checkpoint), tokenizer, longest_answer)
             cut += example.cut
             yield example.tokens
         if cut:
             say(f"{cut} prompts were cut to fit the model's {tokenizer.max_length} positions")
 
-    return map(str.strip, complete(model, tokenizer, prompts(), decoding, skip))
-
-
-def grow_graph(
-    passage: str,
-    event: str,
-    hops: int,
-    ask: Callable[[list[Influence]], Iterable[str]],
-    relations: Collection[str] = RELATIONS,
-) -> list[Influence]:
-    """Figure 1: ask what the event helps and hurts and is helped and hurt by, then ask the same of
-    each answer, following effects forwards and causes backwards. Each edge is one hop long, so its `hop`
-    holds its distance from `event` instead."""
-    forwards, backwards = ([r for r in relations if is_forward(r) == way] for way in (True, False))
-    frontier, seen, edges = [(event, forwards + backwards)], {event.casefold(): event}, []
-    for hop in range(1, hops + 1):
-        queries = [Influence(passage, node, relation, 1) for node, asked in frontier for relation in asked]
-        frontier = []
-        for query, text in zip(queries, ask(queries), strict=True):
-            text = " ".join(text.split()).rstrip(". ")
-            if not text or text.casefold() == query.source.casefold():
-                continue
-            if text.casefold() not in seen:
-                seen[text.casefold()] = text
-                frontier.append((text, forwards if query.relation in forwards else backwards))
-            edges.append(Influence(passage, query.source, query.relation, hop, seen[text.casefold()]))
-    return edges
+    return (text.strip() for text in complete(model, tokenizer, prompts(), decoding, skip))

@@ -1,4 +1,8 @@
-"""The event graph that CoCoLM walks (§2.1), and its split into training and dev edges."""
+"""The event graph that CoCoLM walks (§2.1), and its split into training and dev edges.
+
+The paper's graph, ASER, has millions of edges. So events and relations are numbered, and the edges
+are the rows of one numpy table, whose columns are `edges["head"]`, `edges["tail"]` and so on.
+"""
 
 import math
 from array import array
@@ -8,6 +12,8 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
+
+from minicoco.support.sorting import group_numbers
 
 # Table 9. An edge reads "head connective tail": (a, Reason, b) is "a because b".
 CONNECTIVES = {
@@ -22,7 +28,7 @@ CONNECTIVES = {
     "Alternative": "or",
     "Concession": "although",
 }
-CO_OCCURRENCE = "Co_Occurrence"
+CO_OCCURRENCE = "Co_Occurrence"  # two events that often go together, with no connective between them
 CONVERSES = {"Result": "Reason", "Reason": "Result", "Precedence": "Succession", "Succession": "Precedence"}
 
 RELATIONS = [*CONNECTIVES, CO_OCCURRENCE]
@@ -34,19 +40,23 @@ EDGE = np.dtype([("head", "i4"), ("relation", "i1"), ("tail", "i4"), ("weight", 
 
 @dataclass(frozen=True)
 class Graph:
-    events: tuple[str, ...]  # edges name one by its place here; a list would slow every garbage collection
-    frequencies: np.ndarray  # of the events in a corpus, and NaN where unknown
-    edges: np.ndarray  # of EDGE, sorted, with no edge twice
+    events: tuple[str, ...]  # the text of each; a list would slow every garbage collection
+    frequencies: np.ndarray  # how often each event was seen in a corpus, and NaN where unknown
+    edges: np.ndarray  # a table of EDGE, with no edge twice
 
     @staticmethod
     def of(edges: Iterable[Edge], frequencies: Iterable[tuple[str, float]] = ()) -> "Graph":
         """Events with the same text are one node. Their frequencies add up, as do repeated edges."""
-        numbers: dict[str, int] = defaultdict(count().__next__)
-        table = np.fromiter(((numbers[a], NUMBER[r], numbers[b], w) for a, r, b, w in edges), EDGE)
+        numbers: dict[str, int] = defaultdict(count().__next__)  # a new text gets the next number
+        rows = ((numbers[head], NUMBER[name], numbers[tail], weight) for head, name, tail, weight in edges)
+        table = np.fromiter(rows, EDGE)
+
         totals = array("d", [math.nan]) * len(numbers)
         for event, frequency in frequencies:
-            if (i := numbers.get(event)) is not None:
-                totals[i] = frequency + (totals[i] if totals[i] > 0 else 0)
+            number = numbers.get(event)
+            if number is not None:
+                so_far = 0 if math.isnan(totals[number]) else totals[number]
+                totals[number] = so_far + frequency
         events = tuple(numbers)
         del numbers  # a gigabyte for ASER
         return Graph(events, np.array(totals), _merged(table))
@@ -58,24 +68,30 @@ class Graph:
 
     def turned(self, share: float, rng: np.random.Generator) -> "Graph":
         """With `share` of the edges that have a converse read backwards: "a so b" as "b because a"."""
-        converse = np.array([NUMBER[CONVERSES.get(name, name)] for name in RELATIONS], "i1")
-        other = backwards(self.edges)
-        other["relation"] = converse[other["relation"]]
-        turn = (other["relation"] != self.edges["relation"]) & (rng.random(len(other)) < share)
-        return replace(self, edges=_merged(np.where(turn, other, self.edges)))
+        converse_of = np.array([NUMBER[CONVERSES.get(name, name)] for name in RELATIONS], "i1")
+        turned = backwards(self.edges)
+        turned["relation"] = converse_of[self.edges["relation"]]
+        has_converse = turned["relation"] != self.edges["relation"]
+        chosen = has_converse & (rng.random(len(turned)) < share)
+        return replace(self, edges=_merged(np.where(chosen, turned, self.edges)))
 
     def split(self, share: float, rng: np.random.Generator) -> tuple["Graph", "Graph"]:
-        """(train, dev). All edges between two events go the same way, whatever their direction."""
+        """(train, dev), with `share` of the pairs of events in dev.
+
+        "a so b" in training would give away "b because a" in dev. So all edges between two events go
+        to the same side, whatever their direction."""
         head, tail = self.edges["head"], self.edges["tail"]
-        pair = np.unique(sort_key(np.minimum(head, tail), np.maximum(head, tail)), return_inverse=True)[1]
-        walkable = np.bincount(pair, self.walkable) > 0  # for each pair
-        held_out = np.zeros_like(walkable)
-        for pairs in map(np.flatnonzero, (walkable, ~walkable)):  # apart, so that both sides get walks
+        pair_of_edge = group_numbers(np.minimum(head, tail), np.maximum(head, tail))
+        pair_is_walkable = np.bincount(pair_of_edge, self.walkable) > 0
+
+        # Pairs with and without a connective are drawn apart, so that both sides get walks.
+        held_out = np.zeros_like(pair_is_walkable)
+        for pairs in (np.flatnonzero(pair_is_walkable), np.flatnonzero(~pair_is_walkable)):
             if share and len(pairs) > 1:
-                size = min(max(1, round(share * len(pairs))), len(pairs) - 1)
+                size = np.clip(round(share * len(pairs)), 1, len(pairs) - 1)  # neither side is left empty
                 held_out[rng.choice(pairs, size, replace=False)] = True
-        dev = held_out[pair]
-        return replace(self, edges=self.edges[~dev]), replace(self, edges=self.edges[dev])
+        in_dev = held_out[pair_of_edge]
+        return replace(self, edges=self.edges[~in_dev]), replace(self, edges=self.edges[in_dev])
 
 
 def backwards(edges: np.ndarray) -> np.ndarray:
@@ -84,14 +100,11 @@ def backwards(edges: np.ndarray) -> np.ndarray:
     return other
 
 
-def sort_key(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Two numbers as one that sorts like the pair. 29 bits each leave room for a relation too."""
-    return first.astype("i8") << 29 | second
-
-
 def _merged(edges: np.ndarray) -> np.ndarray:
-    keys = sort_key(edges["head"].astype("i8") * len(RELATIONS) + edges["relation"], edges["tail"])
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    merged = edges[first]
-    merged["weight"] = np.bincount(which, edges["weight"])
+    """Each distinct edge once, with the sum of its weights."""
+    group = group_numbers(edges["head"], edges["relation"], edges["tail"])
+    weights = np.bincount(group, edges["weight"])
+    merged = np.empty(len(weights), EDGE)
+    merged[group] = edges
+    merged["weight"] = weights
     return merged

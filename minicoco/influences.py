@@ -1,58 +1,68 @@
-"""EIGEN's samples (§3.1), and how an influence graph gives them (§3.2)."""
+"""EIGEN's samples (§3.1), and how an influence graph gives them (§3.2).
+
+A passage describes a process, such as how a plant grows. Its *influence graph* says which changes
+make which others likelier ("helps") or less likely ("hurts"):
+
+    dust covers the leaves  —hurts→  the leaves absorb more light  —helps→  more sugar is made
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-MAX_HOPS = 3
-# Each relation as the question words it. A user's own is worded as it is named.
+MAX_HOPS = 3  # edges in the longest path that gives a sample
+# Each relation's name, and its wording in a question. A user's own relation is worded as it is named.
 RELATIONS = {"helps": "helps", "hurts": "hurts", "helped-by": "is helped by", "hurt-by": "is hurt by"}
-REVERSE = {"helps": "helped-by", "hurts": "hurt-by"}
+# The same link, read from its other end.
+REVERSE = {"helps": "helped-by", "hurts": "hurt-by", "helped-by": "helps", "hurt-by": "hurts"}
 
 
 def is_forward(relation: str) -> bool:
-    return relation not in REVERSE.values()
+    """Whether it leads from a cause to an effect. A user's own relations count as forward."""
+    return relation not in ("helped-by", "hurt-by")
 
 
 @dataclass(frozen=True, slots=True)
 class Influence:
-    """In `passage`, `source` helps (or hurts, ...) `target` over `hop` edges."""
+    """One sample: in `passage`, the event `source` helps (or hurts, ...) the event `target`."""
 
     passage: str
     source: str
     relation: str
-    hop: int | None
-    target: str = ""
+    hop: int | None  # the number of edges on the path from source to target, if it is known
+    target: str = ""  # empty in a query, where the model is to write it
 
     def reversed(self) -> "Influence":
-        opposite = REVERSE | {backward: forward for forward, backward in REVERSE.items()}
-        return Influence(self.passage, self.target, opposite[self.relation], self.hop, self.source)
+        """If a helps b, then b is helped by a. Training on both lets a model answer in both directions."""
+        return Influence(self.passage, self.target, REVERSE[self.relation], self.hop, self.source)
+
+
+class Path(NamedTuple):
+    """One or more edges in a row, from the node `first` to the node `last`."""
+
+    first: str
+    last: str
+    sign: int  # 1 for helps and -1 for hurts
 
 
 def from_graph(
     passage: str, texts: dict[str, list[str]], edges: list[tuple[str, str, int]]
 ) -> Iterator[Influence]:
-    """A sample for each directed path and each pair of texts at its ends. An edge is (from, to, ±1).
-
-    Signs multiply along a path, so an even number of "hurts" edges helps.
-    """
-    paths = edges = [edge for edge in edges if texts[edge[0]] and texts[edge[1]]]
+    """A sample for each path of a graph. An edge is (from, to, sign), and `texts` gives each node's
+    events: a node may stand for several that have the same effects, or for none."""
+    steps = [Path(first, last, sign) for first, last, sign in edges if texts[first] and texts[last]]
+    paths = steps
     for hop in range(1, MAX_HOPS + 1):
-        for first, last, sign in paths:
-            for source in texts[first]:
-                for target in texts[last]:
-                    yield Influence(passage, source, "helps" if sign > 0 else "hurts", hop, target)
-        longer = [(first, to, sign * s) for first, last, sign in paths for at, to, s in edges if at == last]
-        paths = list(dict.fromkeys(longer))  # two routes with the same ends and sign say the same
+        for path in paths:
+            relation = "helps" if path.sign > 0 else "hurts"
+            for source in texts[path.first]:
+                for target in texts[path.last]:
+                    yield Influence(passage, source, relation, hop, target)
 
-
-Branch = tuple[Influence, list["Branch"]]
-
-
-def as_tree(event: str, edges: list[Influence], hop: int = 1) -> list[Branch]:
-    """A grown graph for display. A text that recurs has its edges under its first mention only."""
-    first = {edge.target: edge for edge in reversed(edges)}
-    return [
-        (edge, as_tree(edge.target, edges, hop + 1) if first[edge.target] is edge else [])
-        for edge in edges
-        if (edge.source, edge.hop) == (event, hop)
-    ]
+        # Make each path one edge longer. Signs multiply: what hurts something that hurts x, helps x.
+        longer = []
+        for path in paths:
+            for step in steps:
+                if step.first == path.last:
+                    longer.append(Path(path.first, step.last, path.sign * step.sign))
+        paths = list(dict.fromkeys(longer))  # drops repeats: two routes with the same ends and sign say the same

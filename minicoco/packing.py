@@ -1,137 +1,194 @@
 """Pack examples into a few full rows, so that little is padding and what they share is computed once.
 
-The examples of a batch are numbered, and each token records the span [start, end) of examples
-that it belongs to. An encoder's token depends on its whole example, so only identical examples
-share tokens. A decoder's token depends only on what precedes it, so examples that begin alike
-share those tokens and form a prefix tree:
+This file only adds speed: with dropout off, a packed batch gives what each example gives alone.
+
+An encoder's token depends on its whole example, so only identical examples can share tokens. A
+decoder's token depends only on what precedes it, so examples that begin alike share that
+beginning, and form a *prefix tree*. The examples are sorted and numbered, and each token records
+the examples that it belongs to, from `start` up to but not including `end`:
 
     example 0   rain falls . what helps        token      rain falls . what helps hurts
     example 1   rain falls . what hurts        position   0    1     2 3    4     4
                                                start      0    0     0 0    0     1
                                                end        2    2     2 2    1     2
 
-`model.attention_mask` turns spans and positions into who may see whom.
+`model.attention_mask` turns those fields into who may see whom.
 """
 
-from bisect import bisect, insort
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from os.path import commonprefix
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-IGNORE = -100  # the label of a padding target, which cross_entropy skips
-PADDING = np.array([0, 0, 0, -1, 0])  # all padding forms example -1, so it sees only itself
+from minicoco.support.rows import fill_rows, round_up
+
 MIN_SHARED = 4  # a shorter common prefix is not worth tying two examples to one row
-MAX_TREE = 384  # tokens; a dense mask pays for the whole row, so a larger tree is split
+MAX_TREE = 384  # tokens; attention pays for the whole row, so a larger tree is split
 MAX_LEAVES = 48  # examples in a tree; each adds its own tokens to the row when generating
+
+Label = int | float | Sequence[float]  # a class or token, a real value, or a probability for each class
 
 
 @dataclass
 class Example:
-    """One token sequence, with each objective's targets as (token index, label) pairs."""
+    """One token sequence, and what is asked of it.
+
+    A *target* is a token whose vector an objective scores, given as (its index, the label)."""
 
     tokens: list[int]
-    targets: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    second: int | None = None  # where the second segment starts: BERT's text B, or the LSTM's target
-    cut: bool = False  # text was dropped to fit the model's positions
+    targets: dict[str, list[tuple[int, Any]]] = field(default_factory=dict)  # by the objective's name
+    text_b: int | None = None  # where a second text starts: BERT's text B, or the answer to a prompt
+    cut: bool = False  # whether text was dropped to fit the model's positions
+    label: Label = 0  # of the example as a whole, for an objective on sequences
+    alone: bool = False  # it shares no token with other examples, and so has dropout of its own
+
+
+class Slot(NamedTuple):
+    """One place in a packed row."""
+
+    token: int
+    position: int  # within its example
+    segment: int  # 0, or 1 within text B
+    start: int
+    end: int
+
+
+PADDING = Slot(token=0, position=0, segment=0, start=-1, end=0)  # it forms example -1, and sees only itself
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows of slots. The fields lie in one tensor, so that a single copy takes them to a GPU."""
+
+    fields: Tensor  # (5, rows, width), in the order of `Slot`
+
+    @staticmethod
+    def of(rows: int, width: int, places: Sequence[int], fields: Sequence[Sequence[int]]) -> "Grid":
+        """Padding, except at `places`, which count through the rows. `fields` is (5, len(places))."""
+        grid = np.repeat(np.array(PADDING)[:, None], rows * width, axis=1)
+        grid[:, places] = fields
+        return Grid(torch.from_numpy(grid).view(len(PADDING), rows, width))
+
+    def __getitem__(self, index: Any) -> Tensor:
+        return self.fields[index]
+
+    @property
+    def token(self) -> Tensor:
+        return self[0]
+
+    @property
+    def position(self) -> Tensor:
+        return self[1]
+
+    @property
+    def segment(self) -> Tensor:
+        return self[2]
+
+    @property
+    def start(self) -> Tensor:
+        return self[3]
+
+    @property
+    def end(self) -> Tensor:
+        return self[4]
 
 
 @dataclass
 class Batch:
-    grid: Tensor  # (5, rows, width): token, position, segment, start, end
-    where: Tensor  # (targets,) indices into the flattened rows, objective after objective
-    labels: dict[str, Tensor]  # objective -> (its targets,)
+    grid: Grid
+    where: Tensor  # the place of each target in the grid, objective after objective
+    sizes: dict[str, int] = field(default_factory=dict)  # how many of those each objective has
 
-    def tensors(self) -> list[Tensor]:
-        return [self.grid, self.where, *self.labels.values()]
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        """With `function` applied to each tensor, as for moving them to a GPU."""
+        return Batch(Grid(function(self.grid.fields)), function(self.where), self.sizes)
 
 
 def pack(examples: list[Example], objectives: Iterable[str], causal: bool, fixed: bool = False) -> Batch:
-    """Examples are numbered in sorted order; targets stay in the order given.
+    """The targets of the named objectives stay in the order of `examples`.
 
-    `fixed` rounds every shape up to one of a few sizes, which compiled GPU code needs.
-    """
-    order = sorted(range(len(examples)), key=lambda i: examples[i].tokens)
-    shared, trees = _grow_trees([examples[i] for i in order], causal)
-    rows, width, offsets = _fill_rows(list(trees.values()), fixed)
-    roots = dict(zip(trees, offsets, strict=True))
+    `fixed` pads every shape up to one of a few sizes, which compiled GPU code needs."""
+    # Sorting brings examples that begin alike together, in the depth-first order of their tree.
+    order = sorted(range(len(examples)), key=lambda i: (examples[i].alone, examples[i].tokens))
+    trees = _grow_trees([examples[i] for i in order], causal)
+    rows, width, first_places = fill_rows([len(tree.token) for tree in trees], fixed)
 
-    grid = np.repeat(PADDING[:, None], rows * width, axis=1)
-    token, position, segment, start, end = grid
-    paths: dict[int, list[int]] = {}  # example -> the slot of each of its tokens
-    path: list[int] = []
-    next_slot = 0
-    for number, (i, common) in enumerate(zip(order, shared, strict=True)):
-        example = examples[i]
-        next_slot = roots.get(number, next_slot)  # a new tree starts at its own place
-        new = slice(next_slot, next_slot + len(example.tokens) - common)
-        token[new] = example.tokens[common:]
-        position[new] = np.arange(common, len(example.tokens))
-        if example.second is not None:
-            segment[new] = position[new] >= example.second
-        start[new], end[new] = number, number + 1
-        end[path[:common]] = number + 1  # the shared beginning now belongs to this example too
-        paths[i] = path = [*path[:common], *range(new.start, new.stop)]
-        next_slot = new.stop
+    places: list[int] = []
+    fields: list[list[int]] = [[] for _ in Slot._fields]
+    paths: list[tuple[int, list[int]]] = []  # for each sorted example: its tree's first place, and its path
+    for tree, first in zip(trees, first_places, strict=True):
+        places += range(first, first + len(tree.token))
+        for column, name in zip(fields, Slot._fields, strict=True):
+            column += getattr(tree, name)
+        paths += [(first, path) for path in tree.paths]
+    path_of = dict(zip(order, paths, strict=True))
 
-    where, labels = [], {}
+    where, sizes = [], {}
     for name in objectives:
-        targets = [
-            (paths[i][index], label)
-            for i, example in enumerate(examples)
-            for index, label in example.targets.get(name, ())
-        ]
-        if fixed:
-            targets += [(0, IGNORE)] * (_round_up(len(targets), 2, least=64) - len(targets))
-        where += [slot for slot, _ in targets]
-        labels[name] = torch.tensor([label for _, label in targets], dtype=torch.long)
-    return Batch(torch.from_numpy(grid).view(5, rows, width), torch.tensor(where, dtype=torch.long), labels)
+        wanted = []
+        for i, example in enumerate(examples):
+            first, path = path_of[i]
+            wanted += [first + path[index] for index, _ in example.targets.get(name, ())]
+        sizes[name] = padded_size(len(wanted), fixed)
+        where += wanted + [0] * (sizes[name] - len(wanted))
+    return Batch(Grid.of(rows, width, places, fields), torch.tensor(where, dtype=torch.long), sizes)
 
 
-def _grow_trees(examples: list[Example], causal: bool) -> tuple[list[int], dict[int, int]]:
-    """For sorted examples: how many tokens each shares with the one before, and the size of each
-    tree by the number of its first example. Sorted order is depth-first order."""
-    shared, trees, root, previous = [], dict[int, int](), 0, Example([])
-    for number, example in enumerate(examples):
-        tokens, same = example.tokens, (previous.tokens, previous.second) == (example.tokens, example.second)
-        common = len(commonprefix([previous.tokens, tokens])) if causal or same else 0
-        previous = example
-        size = trees.get(root, 0) + len(tokens) - common
+def padded_size(count: int, fixed: bool) -> int:
+    return round_up(count, bits=2, unit=64) if fixed else count
+
+
+class Tree:
+    """Examples that share tokens. It has a list for each field of `Slot`."""
+
+    def __init__(self) -> None:
+        self.token: list[int] = []
+        self.position: list[int] = []
+        self.segment: list[int] = []
+        self.start: list[int] = []
+        self.end: list[int] = []
+        self.paths: list[list[int]] = []  # for each example, where its tokens are in those lists
+
+    def has_room(self, new: int, shared: int) -> bool:
         # A tree under a long passage may grow larger, since splitting it repeats the passage.
-        if common < MIN_SHARED or size > max(MAX_TREE, 2 * common) or number - root == MAX_LEAVES:
-            root, common, size = number, 0, len(tokens)
-        trees[root] = size
-        shared.append(common)
-    return shared, trees
+        return len(self.token) + new <= max(MAX_TREE, 2 * shared) and len(self.paths) < MAX_LEAVES
+
+    def add(self, example: Example, number: int, shared: int) -> None:
+        """The first `shared` tokens are those of the example before. The rest are stored anew."""
+        common = self.paths[-1][:shared] if shared else []
+        for i in common:
+            self.end[i] = number + 1  # that token now belongs to this example too
+        positions = range(shared, len(example.tokens))
+        text_b = len(example.tokens) if example.text_b is None else example.text_b
+        self.paths.append([*common, *range(len(self.token), len(self.token) + len(positions))])
+        self.token += example.tokens[shared:]
+        self.position += positions
+        self.segment += [int(position >= text_b) for position in positions]
+        self.start += [number] * len(positions)
+        self.end += [number + 1] * len(positions)
 
 
-def _fill_rows(sizes: list[int], fixed: bool) -> tuple[int, int, list[int]]:
-    """Choose the cheapest grid for the trees: (rows, width, each tree's first slot)."""
-    largest_first = sorted(range(len(sizes)), key=lambda i: -sizes[i])
-
-    def deal(width: int) -> tuple[int, int, list[int]]:
-        gaps: list[tuple[int, int]] = []  # (free slots, row), sorted
-        places = [(0, 0)] * len(sizes)
-        for i in largest_first:  # each tree goes to the tightest gap that takes it, or a new row
-            at = bisect(gaps, (sizes[i], -1))
-            free, row = gaps.pop(at) if at < len(gaps) else (width, len(gaps))
-            places[i] = row, width - free
-            insort(gaps, (free - sizes[i], row))
-        rows = _round_up(max(2, len(gaps)), 5) if fixed else max(1, len(gaps))  # 1 would compile anew
-        width -= gaps[0][0] if gaps and not fixed else 0
-        return rows, width, [row * width + column for row, column in places]
-
-    least = max([*sizes, 128 if fixed else 32])
-    widths = {int(least * 1.08**stretch) for stretch in range(12)}
-    widths = {_round_up(width, 3, least=64) for width in widths} if fixed else widths
-    # Each slot pays for the matrix products, and for attention, which equals them at a width of about 1500.
-    return min(map(deal, sorted(widths)), key=lambda grid: grid[0] * grid[1] * (1500 + grid[1]))
+def _grow_trees(examples: list[Example], causal: bool) -> list[Tree]:
+    """Each of the sorted examples joins the tree of the one before it, or starts a new tree."""
+    trees: list[Tree] = []
+    for number, example in enumerate(examples):
+        shared = _shared(examples[number - 1], example, causal) if number else 0
+        if shared < MIN_SHARED or not trees[-1].has_room(len(example.tokens) - shared, shared):
+            trees.append(Tree())
+            shared = 0
+        trees[-1].add(example, number, shared)
+    return trees
 
 
-def _round_up(n: int, bits: int, least: int = 1) -> int:
-    """The next multiple of `least` that has at most `bits` significant bits."""
-    step = max(least, 1 << max(0, n.bit_length() - bits))
-    return max(1, -(-n // step)) * step
+def _shared(before: Example, example: Example, causal: bool) -> int:
+    """How many tokens have the same vectors in both."""
+    if before.alone or example.alone:
+        return 0
+    if causal:
+        return len(commonprefix([before.tokens, example.tokens]))
+    identical = before.tokens == example.tokens and before.text_b == example.text_b
+    return len(example.tokens) if identical else 0

@@ -23,7 +23,7 @@ BATCH = 256
 def _fill(model: Transformer, examples: list[Example]) -> Tensor:
     """(targets, V): the distribution at each target called "blank"."""
     batch = devices.move(pack(examples, ["blank"], causal=False), devices.of(model))
-    return model.logits(model(batch)).softmax(-1)
+    return model.logits(model.packed(batch)).softmax(-1)
 
 
 def probe_text(model: Transformer, tokenizer: Tokenizer, text: str, top: int) -> list[tuple[str, float]]:

@@ -1,7 +1,12 @@
 """The options of training and of generation. The scripts' --help explains each."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from minicoco.support.messages import InputError
+
+METHODS = ["nucleus", "greedy", "consensus"]
+PRECISIONS = ["fp32", "bf16", "fp16"]
 
 # These do not change what is learnt, so they may change when a run resumes.
 FREE = {"micro_batch_size", "precision", "compile", "log_every", "eval_every", "save_every"}
@@ -19,15 +24,17 @@ class Settings:
     dropout: float | None = None
     group_size: int = 16
     seed: int = 0
+    without: Sequence[str] = ()
+    loss_weights: dict[str, float] = field(default_factory=dict)
+    masking: Sequence[str] = ()
+    debiased: bool = False
+    keep_shared: bool = False  # train on items that dev has too; only a run of format 1 does
     micro_batch_size: int | None = None
     precision: str | None = None
     compile: str | None = None
     log_every: int = 10
     eval_every: int | None = None
     save_every: int | None = None
-
-    def binding(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name not in FREE}
 
 
 # The first two follow CoCoLM §3.1 and EIGEN §4 and Appendix A.2, which gives no batch size. For the
@@ -39,7 +46,12 @@ DEFAULTS = {
     "storycloze": Settings(batch_size=16, lr=2e-5, epochs=3, warmup=0.1),
 }
 FINE_TUNING = Settings(batch_size=32, lr=2e-5, epochs=3, warmup=0.1)  # for any other task
-LSTM_RATE = 1e-3  # it starts from random weights
+LSTM_RATE = 1e-3  # EIGEN's baseline starts from random weights, and so needs larger steps
+
+
+def defaults_for(task: str, model: str) -> Settings:
+    defaults = DEFAULTS.get(task, FINE_TUNING)
+    return replace(defaults, lr=LSTM_RATE) if model == "lstm" else defaults
 
 
 @dataclass(frozen=True)
@@ -51,3 +63,15 @@ class Decoding:
     seed: int = 0
     batch_size: int | None = None  # sequences at a time; by default, to suit the device
     precision: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"unknown way to decode {self.method!r}; use {', '.join(METHODS)}")
+        if self.precision not in (None, *PRECISIONS):
+            raise InputError(f"unknown precision {self.precision!r}; use {', '.join(PRECISIONS)}")
+        if not 0 < self.top_p <= 1:
+            raise InputError(f"top_p must be above 0 and at most 1, not {self.top_p}")
+        for name in ("max_new_tokens", "samples", "batch_size"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int) and value >= 1):
+                raise InputError(f"{name} must be a whole number from 1 up, not {value!r}")

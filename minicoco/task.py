@@ -1,91 +1,106 @@
-"""What the training loop needs to know about a task: how to encode an item, and what to score."""
+"""What the training loop needs to know about a method: how to encode its data, and what to score.
 
-from collections.abc import Callable, Sequence
+An *item* is one unit of data, such as a walk. A task encodes it as one or more *examples*, which are
+token sequences. An example lists *targets*: the tokens whose vectors are scored, each with a label.
+An *objective* turns the vectors and labels of its targets into a loss.
+
+Shapes: N targets in a batch, D hidden size, C classes, V vocabulary.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from minicoco.model import Transformer
-from minicoco.packing import IGNORE, Batch, Example
+from minicoco.packing import Example
 from minicoco.runtime.tokenizer import Tokenizer
+from minicoco.support.messages import InputError
 
-Scored = tuple[Tensor, Tensor]  # the loss summed over the targets, and the logits (N, classes)
-Heads = dict[str, Callable[[int], nn.Module]]  # name -> builds `model.heads[name]` from the hidden size
+IGNORE = -100  # PyTorch's label for a target that is only padding
+
+Scored = tuple[Tensor, Tensor]  # the loss of each target (N,), and what the model predicted for it
+Heads = dict[str, Callable[[int], nn.Module]]  # name -> a function that builds that head, given D
+Metric = Callable[[Tensor, Tensor], Any]  # the predictions and labels of all dev targets -> a number
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> Scored:
+    """-log P(label) for each target, where P = softmax(logits) and the logits are (N, C).
+
+    A label is the number of a class, or a probability for each class."""
+    losses = F.cross_entropy(logits.float(), labels, ignore_index=IGNORE, reduction="none")
+    return losses, logits.detach()
+
+
+def token_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
+    """-log P(token | x) over the vocabulary: of a masked token for BERT, of the next one for GPT-2."""
+    return cross_entropy(model.logits(x), labels)
 
 
 @dataclass(frozen=True)
 class Objective:
-    """A loss on the vectors (N, D) and labels (N,) of the targets that examples list under `name`.
-
-    The loop divides the sum by the number of targets in the whole step, or with `per_item` by
-    the number of items. Downstream tasks set `vectors` above 1: that many consecutive entries then
-    make one target, whose vectors come as (N, vectors, D).
-    """
+    """A loss on the targets that examples list under `name`. docs/extending.md has one of each kind."""
 
     name: str
-    loss: Callable[[Transformer, Tensor, Tensor], Scored]
-    heads: Heads = field(default_factory=dict)
-    per_item: bool = False
-    vectors: int = 1
-    examples: Callable[[Any, Random, Tokenizer], list[Example]] | None = None  # of its own, for each item
-    classes: Sequence[str] = ()  # the names of its labels, for --show
+    # Gets the model, the targets' vectors x (N, D) and their labels (N,). Returns the loss of each
+    # target, alone or with the predictions. The loop takes the mean over the whole step.
+    loss: Callable[[Transformer, Tensor, Tensor], Scored | Tensor]
+    heads: Heads = field(default_factory=dict)  # the loss finds these in `model.heads`
+    examples: Callable[[Any, Random, Tokenizer], list[Example]] | None = None  # of its own, for an item
+    classes: Sequence[str] = ()  # the names of its labels; an objective that has them gets a dev accuracy
+    weight: float = 1.0  # its factor in the total loss
+    per_item: bool = False  # sum the losses within an item, and take the mean over items, not targets
+    metrics: Mapping[str, Metric] | None = None  # dev scores by name, in place of accuracy
+
+    # To compare things, a loss gets so many consecutive targets of an item as one: x is then
+    # (N, together, D), and each label is that of the first of them.
+    together: int = 1
+    # To score whole sequences, an example lists tokens as it would for `token_loss`. It then counts as
+    # one target, whose label is `example.label`. In place of a vector, x holds the sum of those
+    # tokens' log-probabilities, and so is (N,) or (N, together).
+    sequences: bool = False
 
 
 @dataclass(frozen=True)
 class Task:
-    tokenizer: Tokenizer
-    encode: Callable[[Any, Random], list[Example]]  # an item, as one or more token sequences
-    objectives: list[Objective]
-    # Items with equal keys are trained together; a second key brings items closer within a group.
-    group: Callable[[Any], tuple[str, str]] | None = None
-    keep_by: str = "dev_loss"  # or an accuracy: the dev score that picks the model to keep
-    notes: dict[str, Any] = field(default_factory=dict)  # kept in the checkpoint's config.json
+    """A method, such as CoCoLM. Its loss is the weighted sum of its objectives."""
 
-    def examples(self, item: Any, rng: Random) -> list[Example]:
-        own = (o.examples(item, rng, self.tokenizer) for o in self.objectives if o.examples)
-        return sum(own, self.encode(item, rng))
+    tokenizer: Tokenizer
+    encode: Callable[[Any, Random], list[Example]]  # all randomness comes from that `Random`
+    objectives: list[Objective]
+    # For speed, items that share text are trained together. This gives an item's shared text, and
+    # what it may share beyond that: for EIGEN, its passage and its source.
+    group: Callable[[Any], tuple[str, str]] | None = None
+    keep_by: str = "dev_loss"  # the dev score that picks the model to keep; or an accuracy
+    notes: dict[str, Any] = field(default_factory=dict)  # saved with the model, in its config.json
+
+    @property
+    def names(self) -> list[str]:
+        return [objective.name for objective in self.objectives]
 
     @property
     def heads(self) -> Heads:
-        return {name: build for objective in self.objectives for name, build in objective.heads.items()}
+        heads: Heads = {}
+        for objective in self.objectives:
+            heads |= objective.heads
+        return heads
 
 
-def cross_entropy(logits: Tensor, labels: Tensor) -> Scored:
-    """A sum, which is 0 for no targets where a mean would be NaN."""
-    return F.cross_entropy(logits.float(), labels, ignore_index=IGNORE, reduction="sum"), logits.detach()
-
-
-def token_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
-    """-Σ log P(label | x) over the vocabulary: a masked token for BERT, the next one for GPT-2."""
-    return cross_entropy(model.logits(x), labels)
-
-
-class Scorer(nn.Module):
-    """The model and its objectives as one module, which is what DDP needs to wrap.
-
-    Every objective runs on every batch, even with no targets, so all ranks use the same weights.
-    """
-
-    def __init__(self, model: Transformer, objectives: list[Objective]) -> None:
-        super().__init__()
-        self.model = model
-        self.losses = {objective.name: objective.loss for objective in objectives}
-        self.vectors = {objective.name: objective.vectors for objective in objectives}
-
-    def forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
-        """Each objective's summed loss and, when evaluating, its (N, 2) labels and predictions."""
-        parts = self.model(batch).split([len(labels) for labels in batch.labels.values()])
-        losses, answers = [], []
-        for x, (name, labels) in zip(parts, batch.labels.items(), strict=True):
-            if (vectors := self.vectors[name]) > 1:
-                whole = len(x) // vectors * vectors  # any rest is padding
-                x, labels = x[:whole].unflatten(0, (-1, vectors)), labels[:whole:vectors]
-            loss, logits = self.losses[name](self.model, x, labels)
-            losses.append(loss)
-            if not self.training:
-                answers.append(torch.stack([labels, logits.argmax(-1)], dim=1))
-        return torch.stack(losses), answers
+def switched_on(
+    objectives: list[Objective], without: Collection[str], others: Collection[str] = ()
+) -> list[Objective]:
+    """The objectives that `--without` leaves. `others` are further names that it takes for this task."""
+    known = [*(objective.name for objective in objectives), *others]
+    for name in known:
+        if known.count(name) > 1:
+            raise InputError(f"the objective {name} needs a name of its own, and that one is taken")
+    for name in without:
+        if name not in known:
+            raise InputError(f"unknown name {name!r}: --without takes {', '.join(known)}")
+    left = [objective for objective in objectives if objective.name not in without]
+    if not left:
+        raise InputError("--without leaves no loss to train on")
+    return left

@@ -1,21 +1,27 @@
-"""Weighted random walks over an event graph (CoCoLM §2.1), and their co-occurrence pairs (§2.3)."""
+"""Weighted random walks over an event graph (CoCoLM §2.1), and their co-occurrence candidates (§2.3).
+
+One edge says "i miss the bus so i am late". A walk chains several, and so shows the model how events
+relate that no single edge joins. The graph was mined from text and is noisy, so the paper gives
+three rules for which walks to take. Within this file, an event is its number in `graph.events`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
-from minicoco.graph import EDGE, NUMBER, RELATIONS, Graph, backwards
-from minicoco.support.draws import Choices, Neighbours, Span
+from minicoco.graph import Graph, backwards
+from minicoco.support.draws import EdgeLottery, Lottery, Neighbours
 
-MAX_HOPS = 5  # §3.1
-MIN_FREQUENCY = 5  # rule 1: a walk starts at an event seen more often than this
-TRANSITIVE = {"Precedence", "Succession", "Result", "Reason"}  # rule 2: only these may repeat
-BOOST = 3  # rule 3: on the weight of a Reason edge that follows a Condition edge
-HUB = 10.0  # an event with more than this many times the mean weight is down-sampled
-CHUNK = 10_000  # walks that exchange co-occurrence candidates
+MAX_HOPS = 5  # edges in the longest walk (§3.1)
+MIN_FREQUENCY = 5  # for rule 1
+TRANSITIVE = {"Precedence", "Succession", "Result", "Reason"}  # for rule 2: "a so b so c" makes sense
+BOOST = 3  # for rule 3; the paper gives no number
+HUB = 10.0  # an event whose edges weigh more than this many times the mean is down-sampled
+CHUNK = 10_000  # walks that are held in memory to exchange their candidates
 TRIES = 20  # at finding a partner for that
 
 
@@ -23,108 +29,153 @@ TRIES = 20  # at finding a partner for that
 class Walk:
     events: list[str]
     relations: list[str]  # relations[i] joins events[i] to events[i + 1]
+    # The two candidates for the co-occurrence loss. A walk has both or neither.
     positive: str | None = None  # co-occurs with one of the events
-    negative: str | None = None  # is a neighbour of none
+    negative: str | None = None  # has no edge to any of them
 
 
 def can_start(graph: Graph) -> np.ndarray:
-    """Rule 1: whether each edge may be the first of a walk. An unknown frequency does not bar it."""
-    return graph.walkable & ~(graph.frequencies <= MIN_FREQUENCY)[graph.edges["head"]]
+    """Rule 1: a rare event may be a mistake of the mining, so no walk starts at one.
+
+    Returns whether each edge may be the first of a walk."""
+    is_rare = graph.frequencies <= MIN_FREQUENCY  # false where the frequency is unknown
+    return graph.walkable & ~is_rare[graph.edges["head"]]
+
+
+def weight_factor(previous: str | None, relation: str) -> float:
+    """Rules 2 and 3: a factor on the weight of an edge, given the relation of the edge before it."""
+    if relation == previous and relation not in TRANSITIVE:
+        return 0  # rule 2: no "a but b but c"
+    if (previous, relation) == ("Condition", "Reason"):
+        return BOOST  # rule 3: favour "a if b because c"
+    return 1
 
 
 def down_sampling(graph: Graph) -> np.ndarray:
-    """A factor on the chance of visiting each event: word2vec's min(1, √(threshold / weight))."""
-    edges, size = graph.edges, len(graph.events)
-    strength = sum(np.bincount(edges[end], edges["weight"], size) for end in ("head", "tail"))
-    threshold = HUB * np.sum(strength) / np.count_nonzero(strength)
+    """§3.1: an event such as "i see" has edges to everything, and would fill the walks with nothing.
+
+    Returns a factor on the chance of visiting each event. The paper gives no formula, so this is
+    word2vec's for frequent words: min(1, √(threshold / strength))."""
+    edges = graph.edges
+    leaving = np.bincount(edges["head"], edges["weight"], minlength=len(graph.events))
+    arriving = np.bincount(edges["tail"], edges["weight"], minlength=len(graph.events))
+    strength = leaving + arriving  # for each event, the total weight of its edges
+    threshold = HUB * strength[strength > 0].mean()
     return np.sqrt(threshold / np.maximum(strength, threshold))
 
 
+class Unpaired(NamedTuple):
+    """A walk for which a positive has been drawn, and which still needs a negative."""
+
+    walk: Walk
+    path: list[int]
+    positive: int
+
+
 class Walker:
-    """Walks `graph` and never puts two events that `other`, the other split, joins in one walk."""
+    """Walks `graph`, which is the training or the dev part of a split, and `other` is the other part.
+
+    Two events that `other` joins never meet in a walk, or training would give dev's answers away."""
 
     def __init__(self, graph: Graph, other: Graph, rng: Random, max_hops: int = MAX_HOPS) -> None:
-        self.events, self.random, self.max_hops = graph.events, rng.random, max_hops
-        self.in_this_split, self.in_other_split = Neighbours(graph), Neighbours(other)
+        self.events = graph.events
+        self.random = rng.random  # gives a number from 0 up to 1
+        self.max_hops = max_hops
+        size = len(graph.events)
         keep = down_sampling(graph)
 
-        def choices(edges: np.ndarray) -> Choices:
-            edges["weight"] *= keep[edges["tail"]]
-            return Choices(edges, len(graph.events), rng)
+        def down_sampled(edges: np.ndarray) -> np.ndarray:
+            edges["weight"] *= keep[edges["tail"]]  # `edges` is a copy, so the graph keeps its weights
+            return edges
 
-        self.steps = choices(graph.edges[graph.walkable])
-        # Positives come from Co_Occurrence edges or, in a graph that has none, from any edge.
-        has_none = graph.walkable.all() and other.walkable.all()
-        together = graph.edges if has_none else graph.edges[~graph.walkable]
-        self.companions = choices(np.concatenate([together, backwards(together)]))
-        # Starting is a step too: from a made-up event 0 to the head of each edge that may come first.
-        first = graph.edges[can_start(graph)]
-        starts = np.zeros(len(first), EDGE)
-        starts["tail"], starts["weight"] = first["head"], first["weight"] * keep[first["tail"]]
-        self.starts = choices(starts)
+        # A walk starts at an event in proportion to the weight of the edges that leave it.
+        first_edges = down_sampled(graph.edges[can_start(graph)])
+        start_weights = keep * np.bincount(first_edges["head"], first_edges["weight"], minlength=size)
+        self.starts = Lottery(start_weights, rng)
+        self.steps = EdgeLottery(down_sampled(graph.edges[graph.walkable]), size, rng, weight_factor)
 
-    def _options(self, event: int, previous: str | None) -> list[Span]:
-        """The edges out of `event` after the relation `previous`."""
-        start, end = self.steps.span(event)
-        if previous is None or previous in TRANSITIVE:
-            return [(start, end)]
-        first, last = self.steps.span(event, NUMBER[previous])
-        spans = [(start, first), (last, end)]  # rule 2
-        if previous == "Condition":  # rule 3: a span that is listed again is likelier
-            spans += [self.steps.span(event, NUMBER["Reason"])] * (BOOST - 1)
-        return spans
+        # §2.3: two events co-occur if they appear together with no connective between them.
+        # Most graphs other than ASER have no such edges, and there any neighbour has to do.
+        self.has_co_occurrence = not (graph.walkable.all() and other.walkable.all())
+        together = graph.edges[~graph.walkable] if self.has_co_occurrence else graph.edges
+        both_ways = np.concatenate([together, backwards(together)])
+        self.companions = EdgeLottery(down_sampled(both_ways), size, rng)
 
-    def _may_join(self, path: list[int], event: int) -> bool:
-        return event not in path and not self.in_other_split.joins(event, path)
+        self.any_edge = Neighbours(graph.edges, size)
+        self.connective = Neighbours(graph.edges[graph.walkable], size)
+        self.edge_of_other = Neighbours(other.edges, size)
 
     def walk(self) -> tuple[list[int], list[str]]:
-        """Aims for 1 to `max_hops` hops, all equally likely, and stops early at a dead end."""
-        path = [self.starts.tails[self.starts.pick(*self.starts.span(0))]]
-        relations, relation, allowed = [], None, partial(self._may_join, path)
-        for _ in range(1 + int(self.random() * self.max_hops)):
-            edge = self.steps.draw(self._options(path[-1], relation), allowed)
-            if edge is None:
-                break
-            relation = RELATIONS[self.steps.relations[edge]]
-            path.append(self.steps.tails[edge])
+        """The events on one path, and the relations between them."""
+        hops = 1 + int(self.random() * self.max_hops)  # from 1 to `max_hops`, all equally likely
+        path = [self.starts.draw()]
+        relations: list[str] = []
+        previous = None
+        allowed = partial(self._may_join, path)  # it sees `path` grow
+        for _ in range(hops):
+            # Each edge out of the last event has a chance of weight · weight_factor(previous, its relation).
+            step = self.steps.draw(path[-1], allowed, previous)
+            if step is None:
+                break  # a dead end
+            relation, event = step
             relations.append(relation)
+            path.append(event)
+            previous = relation
         return path, relations
 
-    def _positive(self, path: list[int]) -> int | None:
-        first, allowed = int(self.random() * len(path)), partial(self._may_join, path)
-        for event in path[first:] + path[:first]:
-            edge = self.companions.draw([self.companions.span(event)], allowed)
-            if edge is not None:
-                return self.companions.tails[edge]
-        return None
-
-    def _is_negative(self, event: int, path: list[int]) -> bool:
-        return self._may_join(path, event) and not self.in_this_split.joins(event, path)
-
-    def _pair_up(self, unpaired: list[tuple[Walk, list[int], int]]) -> None:
-        """Each walk, given with its path and positive, takes a partner's positive as its negative.
-
-        So every event is as often one as the other, and the candidate alone says nothing about the label."""
-        while len(unpaired) > 1:
-            walk, path, positive = unpaired.pop()
-            for _ in range(TRIES):
-                i = int(self.random() * len(unpaired))
-                partner, its_path, negative = unpaired[i]
-                if self._is_negative(negative, path) and self._is_negative(positive, its_path):
-                    walk.positive = partner.negative = self.events[positive]
-                    walk.negative = partner.positive = self.events[negative]
-                    unpaired[i] = unpaired[-1]  # removes the partner without shifting the list
-                    unpaired.pop()
-                    break
-
     def walks(self, count: int) -> Iterator[Walk]:
-        """Drawn with replacement, since removing repeats would flatten the weights."""
+        """Walks with their candidates. Some repeat, since removing repeats would flatten the weights."""
         for done in range(0, count, CHUNK):
-            walks, unpaired = [], []
+            walks = []
+            unpaired = []
             for _ in range(min(CHUNK, count - done)):
                 path, relations = self.walk()
-                walks.append(Walk([self.events[event] for event in path], relations))
-                if (positive := self._positive(path)) is not None:
-                    unpaired.append((walks[-1], path, positive))
+                walk = Walk([self.events[event] for event in path], relations)
+                walks.append(walk)
+                positive = self._draw_positive(path)
+                if positive is not None:
+                    unpaired.append(Unpaired(walk, path, positive))
             self._pair_up(unpaired)
             yield from walks
+
+    def _may_join(self, path: list[int], event: int) -> bool:
+        return event not in path and not self.edge_of_other.joins(event, path)
+
+    def _may_be_positive(self, path: list[int], event: int) -> bool:
+        if self.has_co_occurrence and self.connective.joins(event, path):
+            return False  # ASER also marks such pairs as Co_Occurrence, but §2.3 rules them out
+        return self._may_join(path, event)
+
+    def _may_be_negative(self, path: list[int], event: int) -> bool:
+        return self._may_join(path, event) and not self.any_edge.joins(event, path)
+
+    def _draw_positive(self, path: list[int]) -> int | None:
+        """An event that co-occurs with a random event of the path or, failing that, with another."""
+        first = int(self.random() * len(path))
+        allowed = partial(self._may_be_positive, path)
+        for event in path[first:] + path[:first]:
+            found = self.companions.draw(event, allowed)
+            if found is not None:
+                _, companion = found
+                return companion
+        return None
+
+    def _pair_up(self, unpaired: list[Unpaired]) -> None:
+        """Give the walks their candidates: two walks each take the other's positive as their negative.
+
+        The paper draws a negative at random. But positives tend to be common events, and random ones
+        rare, so a model could tell the label from the candidate alone. By swapping, every event is as
+        often one as the other. A walk that finds no partner gets no candidates."""
+        while len(unpaired) > 1:
+            one = unpaired.pop()
+            for _ in range(TRIES):
+                i = int(self.random() * len(unpaired))
+                partner = unpaired[i]
+                suits_one = self._may_be_negative(one.path, partner.positive)
+                if suits_one and self._may_be_negative(partner.path, one.positive):
+                    one.walk.positive = partner.walk.negative = self.events[one.positive]
+                    partner.walk.positive = one.walk.negative = self.events[partner.positive]
+                    # Remove the partner by moving the last walk into its place, which shifts no others.
+                    unpaired[i] = unpaired[-1]
+                    unpaired.pop()
+                    break

@@ -1,51 +1,54 @@
-"""The keys and values of the tokens so far, which only generation keeps."""
+"""The keys and values of the tokens so far, so that generating a token need not compute them again."""
 
 from collections import defaultdict
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from minicoco.packing import PADDING, Batch
+from minicoco.packing import Grid
 
 
-class Cache:
-    """A tensor (R, heads, K, size) that grows along K while generating."""
+class Growing:
+    """A tensor that grows along its third dimension."""
 
     def __init__(self) -> None:
-        self.store, self.length = torch.empty(0), 0
+        self.store = torch.empty(0)
+        self.length = 0
 
     def extend(self, new: Tensor) -> Tensor:
         """Append `new` and return everything so far."""
-        rows, heads, count, size = new.shape
-        old, self.length = self.length, self.length + count
-        if not old or self.length > self.store.size(2):  # leave room, so that copies are rare
-            full, self.store = self.store, new.new_empty(rows, heads, 3 * self.length // 2, size)
+        old = self.length
+        self.length += new.size(2)
+        if not old or self.length > self.store.size(2):
+            shape = list(new.shape)
+            shape[2] = 3 * self.length // 2  # room to grow, so that copies are rare
+            larger = new.new_empty(shape)
             if old:
-                self.store[:, :, :old] = full[:, :, :old]
+                larger[:, :, :old] = self.store[:, :, :old]
+            self.store = larger
         self.store[:, :, old : self.length] = new
         return self.store[:, :, : self.length]
 
 
-Caches = defaultdict[int | str, Cache]  # one for each layer, and one for the grid
+class Cache:
+    """One layer's keys and values, each (rows, heads, tokens so far, size of a head)."""
+
+    def __init__(self) -> None:
+        self.keys = Growing()
+        self.values = Growing()
+
+    def extend(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        return self.keys.extend(keys), self.values.extend(values)
 
 
-def grid_so_far(batch: Batch, caches: Caches | None) -> Tensor:
-    """(5, R, K): the batch's grid, after those of the batches that it continues."""
-    if caches is None:
-        return batch.grid
-    as_keys = batch.grid.transpose(0, 1)[..., None]  # (R, 5, W, 1), a shape that a Cache takes
-    return caches["grid"].extend(as_keys)[..., 0].transpose(0, 1)
+class Caches(defaultdict[int, Cache]):
+    """A cache for each layer, and the grid that says which example each of their tokens belongs to."""
+
+    def __init__(self) -> None:
+        super().__init__(Cache)
+        self.grid = Growing()
 
 
-def next_batch(entries: list[tuple[int, int, int, int, int]], rows: list[int], row_count: int) -> Batch:
-    """A batch that continues the cached ones. Each entry of the grid takes the next free place in its row."""
-    lengths, columns = [0] * row_count, []
-    for row in rows:
-        columns.append(lengths[row])
-        lengths[row] += 1
-    width = max(lengths)
-    where = np.array(rows) * width + columns
-    grid = np.repeat(PADDING[:, None], row_count * width, axis=1)
-    grid[:, where] = np.array(entries).T
-    return Batch(torch.from_numpy(grid).view(5, row_count, width), torch.from_numpy(where), {})
+def grid_so_far(grid: Grid, caches: Caches | None) -> Grid:
+    """A batch's grid, after those of the batches that it continues."""
+    return grid if caches is None else Grid(caches.grid.extend(grid.fields))

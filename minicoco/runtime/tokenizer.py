@@ -6,6 +6,7 @@ from pathlib import Path
 
 import tokenizers
 
+from minicoco.packing import Example
 from minicoco.support.messages import InputError
 
 SPECIAL = {  # first token, separator or end, mask
@@ -47,6 +48,22 @@ class Tokenizer:
         encoding = self.inner.encode(text, add_special_tokens=False)
         ends = [end for _, end in encoding.offsets]
         return encoding.ids, [min(bisect(ends, character), len(ends) - 1) for character in characters]
+
+    def frame(self, *texts: list[int]) -> Example:
+        """The form in which an encoder was pre-trained: "[CLS] text [SEP] text [SEP]".
+
+        The first text starts at index 1, and of several the last is text B."""
+        tokens = [self.first, *texts[0]]
+        text_b = None
+        for text in texts[1:]:
+            tokens += self.between
+            text_b = len(tokens)
+            tokens += text
+        return Example([*tokens, self.end], text_b=text_b)
+
+    def room(self, texts: int) -> int:
+        """How many tokens fit in a frame of so many texts."""
+        return self.max_length - 2 - len(self.between) * (texts - 1)
 
     def decode(self, tokens: list[int]) -> str:
         return str(self.inner.decode(tokens, skip_special_tokens=False))

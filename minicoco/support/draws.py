@@ -1,7 +1,7 @@
-"""Two questions about a graph, answered by bisection, so that a hub costs little more than a leaf.
+"""Weighted draws and neighbour tests on a graph, by bisection, so that a hub costs little more than a leaf.
 
-numpy sorts the edges by event once. The answers read those arrays through memoryviews, whose items
-are plain Python numbers.
+numpy sorts the edges by their head once. The answers read those arrays through memoryviews, whose
+items are plain Python numbers and so are quick to get one at a time.
 """
 
 from bisect import bisect, bisect_left
@@ -11,9 +11,11 @@ from random import Random
 
 import numpy as np
 
-from minicoco.graph import Graph, sort_key
+from minicoco.graph import RELATIONS
+from minicoco.support.sorting import sorted_order
 
-Span = tuple[int, int]  # the edges [start, end)
+Span = tuple[int, int, float]  # the edges from `start` up to `end`, and a factor on their weights
+Rule = Callable[[str | None, str], float]  # (the relation before, an edge's relation) -> that factor
 
 
 def _firsts(heads: np.ndarray, events: int) -> memoryview:
@@ -22,59 +24,90 @@ def _firsts(heads: np.ndarray, events: int) -> memoryview:
 
 
 class Neighbours:
-    """Does an edge of any kind or direction join an event to one of these?"""
+    """Does one of these edges, in either direction, join an event to any of some others?"""
 
-    def __init__(self, graph: Graph) -> None:
-        head, tail = graph.edges["head"], graph.edges["tail"]
-        heads, tails = np.concatenate([head, tail]), np.concatenate([tail, head])
-        self.first = _firsts(heads, len(graph.events))
-        self.tails = tails[np.argsort(sort_key(heads, tails))].data
+    def __init__(self, edges: np.ndarray, events: int) -> None:
+        heads = np.concatenate([edges["head"], edges["tail"]])
+        tails = np.concatenate([edges["tail"], edges["head"]])
+        self.first = _firsts(heads, events)
+        self.tails = tails[sorted_order(heads, tails)].data
 
     def joins(self, event: int, others: list[int]) -> bool:
         start, end = self.first[event], self.first[event + 1]
-        for other in others if start < end else ():
-            if self.tails[bisect_left(self.tails, other, start, end - 1)] == other:
-                return True
+        if start < end:
+            for other in others:
+                if self.tails[bisect_left(self.tails, other, start, end - 1)] == other:
+                    return True
         return False
 
 
-class Choices:
-    """Which edge out of an event is next, if each has a chance in proportion to its weight?"""
+class Lottery:
+    """Draws an index, each with a chance in proportion to its weight."""
 
-    def __init__(self, edges: np.ndarray, events: int, rng: Random) -> None:
-        edges = edges[np.argsort(sort_key(edges["head"], edges["relation"]), stable=True)]
-        self.first, self.random = _firsts(edges["head"], events), rng.random
-        self.relations, self.tails = edges["relation"].copy().data, edges["tail"].copy().data
+    def __init__(self, weights: np.ndarray, rng: Random) -> None:
+        self.totals = np.cumulative_sum(weights, include_initial=True).data
+        self.random = rng.random
+
+    def draw(self) -> int:
+        return self.draw_between(0, len(self.totals) - 1)
+
+    def draw_between(self, start: int, end: int) -> int:
+        """Lay the weights end to end, and see which of them a uniform point falls on."""
+        totals = self.totals
+        point = totals[start] + self.random() * (totals[end] - totals[start])
+        return bisect(totals, point, start + 1, end) - 1
+
+
+class EdgeLottery:
+    """Draws an edge out of an event, with a chance in proportion to its weight times `rule`'s factor."""
+
+    def __init__(self, edges: np.ndarray, events: int, rng: Random, rule: Rule = lambda *_: 1) -> None:
+        edges = edges[sorted_order(edges["head"], edges["relation"])]
+        self.first = _firsts(edges["head"], events)
+        self.relations = edges["relation"].copy().data
+        self.tails = edges["tail"].copy().data
+        self.random = rng.random
         # Each event's weights sum to 1, or the running total of heavy events would swamp a light one.
         shares = edges["weight"] / np.bincount(edges["head"], edges["weight"])[edges["head"]]
-        self.totals = np.cumulative_sum(shares, include_initial=True).data
+        self.lottery = Lottery(shares, rng)
+        # Most factors are 1, so ask the rule once, and note for each relation before only those that are not.
+        self.exceptions: dict[str | None, list[tuple[int, float]]] = {}
+        for previous in (None, *RELATIONS):
+            factors = enumerate(rule(previous, relation) for relation in RELATIONS)
+            self.exceptions[previous] = [(number, factor) for number, factor in factors if factor != 1]
 
-    def span(self, event: int, relation: int | None = None) -> Span:
-        """The edges out of an event, or those of one relation."""
-        start, end = self.first[event], self.first[event + 1]
-        if relation is None:
-            return start, end
-        return bisect_left(self.relations, relation, start, end), bisect(self.relations, relation, start, end)
+    def draw(
+        self, event: int, allowed: Callable[[int], bool], previous: str | None = None
+    ) -> tuple[str, int] | None:
+        """The relation and tail of an edge whose tail is allowed, or None if there is no such edge.
 
-    def pick(self, start: int, end: int) -> int:
-        """The edge whose stretch of the running total holds a uniform point."""
-        totals = self.totals
-        return (
-            bisect(totals, totals[start] + self.random() * (totals[end] - totals[start]), start + 1, end) - 1
-        )
-
-    def draw(self, spans: list[Span], allowed: Callable[[int], bool]) -> int | None:
-        """An edge of these spans whose tail is allowed. One that is not is cut out of its span, and
-        drawing again then gives each of the rest exactly its share."""
+        An edge that is not allowed is cut out. Drawing again gives each of the rest exactly its share."""
+        spans = self._spans(event, previous)
         while spans:
-            which = 0
-            if len(spans) > 1:
-                masses = list(accumulate([self.totals[end] - self.totals[start] for start, end in spans]))
-                which = bisect(masses, self.random() * masses[-1], 0, len(spans) - 1)
-            start, end = spans.pop(which)
+            start, end, factor = spans.pop(self._choose(spans) if len(spans) > 1 else 0)
             if start < end:
-                edge = self.pick(start, end)
+                edge = self.lottery.draw_between(start, end)
                 if allowed(self.tails[edge]):
-                    return edge
-                spans += [(start, edge), (edge + 1, end)]
+                    return RELATIONS[self.relations[edge]], self.tails[edge]
+                spans += [(start, edge, factor), (edge + 1, end, factor)]
         return None
+
+    def _spans(self, event: int, previous: str | None) -> list[Span]:
+        """The event's edges, in stretches that have one factor. Those with a factor of 0 are left out."""
+        start, end = self.first[event], self.first[event + 1]
+        spans: list[Span] = []
+        for relation, factor in self.exceptions[previous]:
+            low = bisect_left(self.relations, relation, start, end)
+            high = bisect(self.relations, relation, low, end)
+            if low < high:
+                spans.append((start, low, 1))
+                if factor:
+                    spans.append((low, high, factor))
+                start = high
+        spans.append((start, end, 1))
+        return spans
+
+    def _choose(self, spans: list[Span]) -> int:
+        totals = self.lottery.totals
+        masses = list(accumulate([(totals[end] - totals[start]) * factor for start, end, factor in spans]))
+        return bisect(masses, self.random() * masses[-1], 0, len(spans) - 1)

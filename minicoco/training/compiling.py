@@ -8,34 +8,44 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.fx.experimental import _config as shape_config
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from minicoco.model import Config
-from minicoco.packing import Batch
-from minicoco.runtime.devices import World
+from minicoco.model import Transformer
+from minicoco.training.batches import Labelled
+from minicoco.training.ranks import World
 from minicoco.settings import Settings
 from minicoco.support.messages import InputError
-from minicoco.task import Scorer
+from minicoco.training.scorer import Scorer
 
 MIN_STEPS = 1000  # a shorter run is over before compiling has paid
 MAX_GRAPHS = 128  # shapes beyond these run without a graph
 
-Update = Callable[[list[Batch], Tensor], Tensor]
+Update = Callable[[list[Labelled], Tensor], Tensor]
 
 
-def compile_mode(settings: Settings, config: Config, steps: int, world: World) -> str:
+def choose_mode(settings: Settings, model: nn.Module, steps: int, world: World) -> str:
     """One of "off", "parts" and "graphs": what was asked for, or else the fastest that applies."""
-    asked, gpu, fixed_shapes = settings.compile, world.device.type == "cuda", config.family != "lstm"
-    if asked == "graphs" and not (gpu and world.size == 1):
+    on_gpu = world.device.type == "cuda"
+    has_blocks = isinstance(model, Transformer)
+    if settings.compile == "graphs" and not (on_gpu and world.size == 1):
         raise InputError("--compile graphs needs exactly one rank, on a GPU")
-    if asked not in (None, "off") and not fixed_shapes:
-        raise InputError("the LSTM runs with --compile off only")
-    if asked or not (gpu and fixed_shapes and steps >= MIN_STEPS):
-        return asked or "off"
+    if settings.compile in ("parts", "graphs") and not has_blocks:
+        raise InputError("only a transformer can be compiled; run this model with --compile off")
+    if settings.compile:
+        return settings.compile
+    if not (on_gpu and has_blocks and steps >= MIN_STEPS):
+        return "off"
     # Micro-batches rarely repeat all their shapes, and graphs hold on to the memory they should save.
     return "parts" if world.size > 1 or settings.micro_batch_size else "graphs"
+
+
+def speed_up(update: Update, scorer: Scorer, mode: str) -> Update:
+    if mode == "off":
+        return update
+    compile_parts(scorer)
+    return graphed(with_cudnn(update)) if mode == "graphs" else with_cudnn(update)
 
 
 def compile_parts(scorer: Scorer, **options: Any) -> None:
@@ -45,9 +55,9 @@ def compile_parts(scorer: Scorer, **options: Any) -> None:
     shape_config.use_duck_shape = False  # sizes that are equal in the first batch need not stay so
     for module in (scorer.model.embeddings, *scorer.model.blocks):
         module.compile(dynamic=True, **options)
-    scorer.losses = {
-        name: torch.compile(loss, dynamic=True, **options) for name, loss in scorer.losses.items()
-    }
+    for name, loss in scorer.losses.items():
+        scorer.losses[name] = torch.compile(loss, dynamic=True, **options)
+    scorer.token_loss = torch.compile(scorer.token_loss, dynamic=True, **options)
 
 
 def with_cudnn(update: Update) -> Update:
@@ -55,7 +65,7 @@ def with_cudnn(update: Update) -> Update:
     `devices.choose` turns it off, and only steps with fixed shapes turn it on."""
     backends = [SDPBackend.CUDNN_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
-    def run(batches: list[Batch], counts: Tensor) -> Tensor:
+    def run(batches: list[Labelled], counts: Tensor) -> Tensor:
         with sdpa_kernel(backends):
             return update(batches, counts)
 
@@ -68,7 +78,7 @@ def graphed(update: Update) -> Update:
     graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
     pool = torch.cuda.graph_pool_handle()  # graphs run one at a time, so they share their memory
 
-    def replay(batches: list[Batch], counts: Tensor) -> Tensor:
+    def replay(batches: list[Labelled], counts: Tensor) -> Tensor:
         inputs = [counts, *(tensor for batch in batches for tensor in batch.tensors())]
         shapes = tuple(tensor.shape for tensor in inputs)
         if shapes in graphs:

@@ -1,73 +1,119 @@
-"""Run a task's objectives on held-out items, for their losses and predictions."""
+"""Run a task's objectives on held-out items, for their losses, predictions and scores."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
-from minicoco.packing import pack
 from minicoco.runtime import devices
-from minicoco.task import Scorer, Task
-from minicoco.training.steps import count_targets
+from minicoco.task import Objective, token_loss
+from minicoco.training.batches import Batcher
+from minicoco.training.mistakes import blaming, mistake
+from minicoco.training.ranks import World
+from minicoco.training.scorer import Scorer
 
 
 @dataclass
 class Outcome:
+    """All but `order` and `cut` go by the objective's name."""
+
     order: list[int]  # the items, in the order that their targets come below
-    losses: dict[str, float]  # objective -> its mean loss
-    answers: dict[str, list[tuple[int, int]]]  # objective -> (label, prediction) for each target
+    losses: dict[str, float]  # the mean
+    labels: dict[str, Tensor]
+    predictions: dict[str, Tensor]  # what its metrics get or, for accuracy, the likeliest class
     cut: int
+
+
+def has_accuracy(objective: Objective) -> bool:
+    """Accuracy means something only where the labels are classes or tokens."""
+    return objective.metrics is None and (bool(objective.classes) or objective.loss is token_loss)
 
 
 @torch.no_grad()
 def predict(
     scorer: Scorer,
-    task: Task,
+    batcher: Batcher,
     items: Sequence[Any],
     size: int,
-    world: devices.World,
+    world: World,
     precision: str | None = None,
 ) -> Outcome:
     """Each item counts once, on one rank, and is masked the same way every time."""
-    order, group = list(range(len(items))), task.group
-    if group:
+    task = batcher.task
+    order = list(range(len(items)))
+    if group := task.group:
         order.sort(key=lambda i: group(items[i]))
-    mine, names = world.share(order), list(scorer.losses)
-    sums = torch.zeros(2, len(names), dtype=torch.float64)  # losses, and what they are divided by
-    answers, cut = {name: list[tuple[int, int]]() for name in names}, 0
+    mine = world.share(order)
+
+    sums = torch.zeros(len(task.objectives), dtype=torch.float64)
+    counts = torch.zeros_like(sums)
+    labels: dict[str, list[Tensor]] = {name: [] for name in task.names}
+    predictions: dict[str, list[Tensor]] = {name: [] for name in task.names}
+    cut = 0
     scorer.eval()
-    for first in tqdm(
-        range(0, len(mine), size), unit="batch", delay=2, leave=False, disable=world.rank > 0 or None
-    ):
-        encoded = [task.examples(items[i], Random(i)) for i in mine[first : first + size]]
-        examples = [example for item in encoded for example in item]
-        batch = pack(examples, names, scorer.model.config.causal)
+    firsts = range(0, len(mine), size)
+    for first in tqdm(firsts, unit="batch", delay=2, leave=False, disable=world.rank > 0 or None):
+        encoded = [batcher.examples(items[i], Random(i)) for i in mine[first : first + size]]
+        labelled = batcher.batch(encoded)
         with devices.autocast(world.device, precision):
-            losses, pairs = scorer(devices.move(batch, world.device))
-        sums += torch.tensor([losses.tolist(), count_targets(task, encoded)])
-        cut += sum(example.cut for example in examples)
-        for name, pair in zip(names, pairs, strict=True):
-            answers[name] += map(tuple, pair.tolist())
+            losses, outputs = scorer(labelled.map(lambda tensor: devices.send(tensor, world.device)))
+        sums += losses.cpu()
+        counts += torch.tensor(batcher.count(encoded))
+        cut += sum(example.cut for item in encoded for example in item)
+        for objective, output in zip(task.objectives, outputs, strict=True):
+            values = labelled.labels[objective.name].values
+            labels[objective.name].append(values)
+            if objective.metrics or has_accuracy(objective):
+                predictions[objective.name].append(_to_keep(objective, output, len(values)))
     scorer.train()
-    totals, counts = world.sum(sums)
-    means = dict(zip(names, (totals / counts.clamp(min=1)).tolist(), strict=True))
-    return Outcome(
-        order, means, {name: sum(world.gather(answers[name]), []) for name in names}, sum(world.gather(cut))
-    )
+
+    def joined(parts: dict[str, list[Tensor]]) -> dict[str, Tensor]:
+        whole = {}
+        for objective in task.objectives:
+            everyones = [part for own in world.gather(parts[objective.name]) for part in own]
+            with blaming(objective):
+                whole[objective.name] = torch.cat(everyones) if everyones else torch.empty(0)
+        return whole
+
+    means = world.sum(sums) / world.sum(counts).clamp(min=1)
+    mean_of = dict(zip(task.names, means.tolist(), strict=True))
+    return Outcome(order, mean_of, joined(labels), joined(predictions), sum(world.gather(cut)))
 
 
-def dev_scores(outcome: Outcome) -> dict[str, float]:
-    """Accuracies are percentages, and `majority` is that of always giving the commonest label."""
-    scores = {"dev_loss": sum(outcome.losses.values())}
-    for name, answers in outcome.answers.items():
-        scores[f"dev_{name}_targets"] = len(answers)
-        if answers:
-            commonest = max(Counter(label for label, _ in answers).values())
-            scores[f"dev_{name}_loss"] = outcome.losses[name]
-            scores[f"dev_{name}_accuracy"] = 100 * sum(a == b for a, b in answers) / len(answers)
-            scores[f"dev_{name}_majority"] = 100 * commonest / len(answers)
+def _to_keep(objective: Objective, output: Tensor | None, targets: int) -> Tensor:
+    if output is None or output.shape[:1] != (targets,) or (has_accuracy(objective) and output.ndim != 2):
+        wanted = "logits, as (N, classes)" if has_accuracy(objective) else "predictions, as (N, ...)"
+        raise mistake(objective, f"for its dev scores, `loss` must return the losses and the {wanted}")
+    # A vocabulary's logits for all of dev would fill the memory, and accuracy needs only the winner.
+    return output.argmax(-1).cpu() if has_accuracy(objective) else output.float().cpu()
+
+
+def dev_scores(outcome: Outcome, objectives: list[Objective]) -> dict[str, float]:
+    """`dev_loss` is weighted as in training, and each objective's own loss is not."""
+    scores = {"dev_loss": sum(objective.weight * outcome.losses[objective.name] for objective in objectives)}
+    for objective in objectives:
+        labels = outcome.labels[objective.name]
+        predictions = outcome.predictions[objective.name]
+        own: dict[str, float] = {"targets": len(labels)}
+        if len(labels):
+            own["loss"] = outcome.losses[objective.name]
+            with blaming(objective):
+                if has_accuracy(objective):
+                    own |= _accuracy(predictions, labels)
+                for name, metric in (objective.metrics or {}).items():
+                    own[name] = float(metric(predictions, labels))
+        scores |= {f"dev_{objective.name}_{name}": value for name, value in own.items()}
     return scores
+
+
+def _accuracy(predictions: Tensor, labels: Tensor) -> dict[str, float]:
+    """As percentages. `majority` is the accuracy of always giving the commonest label."""
+    if labels.ndim == 2:
+        labels = labels.argmax(-1)  # a soft label counts as its likeliest class
+    right = int((predictions == labels).sum())
+    commonest = int(labels.unique(return_counts=True)[1].max())
+    return {"accuracy": 100 * right / len(labels), "majority": 100 * commonest / len(labels)}

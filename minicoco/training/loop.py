@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,19 +12,25 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 from minicoco.checkpoint import Checkpoint
-from minicoco.packing import Batch, pack
 from minicoco.runtime import devices
 from minicoco.settings import Settings
-from minicoco.task import Scorer, Task
-from minicoco.training.bookkeeping import Books
-from minicoco.training.compiling import Update, compile_mode, compile_parts, graphed, with_cudnn
+from minicoco.task import Task
+from minicoco.training import compiling
+from minicoco.training.batches import Batcher, Labelled
+from minicoco.training.ranks import World, catching_signals
+from minicoco.training.recorder import Recorder
+from minicoco.training.rehearsal import rehearse
+from minicoco.training.run_folder import RunFolder, TrainingState
+from minicoco.training.scorer import Scorer
 from minicoco.training.steps import Steps
 
 
 def learning_rate(step: int, steps: int, settings: Settings) -> float:
     """Linear warm-up, then linear decay towards zero. `step` counts from 0."""
     warmup = int(settings.warmup * steps)
-    return settings.lr * ((step + 1) / warmup if step < warmup else (steps - step) / (steps - warmup))
+    if step < warmup:
+        return settings.lr * ((step + 1) / warmup)
+    return settings.lr * ((steps - step) / (steps - warmup))
 
 
 def make_optimizer(model: nn.Module, settings: Settings, device: torch.device) -> torch.optim.AdamW:
@@ -38,23 +44,31 @@ def make_optimizer(model: nn.Module, settings: Settings, device: torch.device) -
 
 
 def make_update(
-    net: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    scaler: torch.GradScaler,
-    settings: Settings,
-    world: devices.World,
-) -> Update:
+    net: nn.Module, weights: Tensor, state: TrainingState, settings: Settings, world: World
+) -> compiling.Update:
+    """`net` is the Scorer, inside DDP if there are ranks, and `weights` has one for each objective."""
     parameters = list(net.parameters())
+    optimizer = state.optimizer
+    scaler = state.scaler  # keeps small fp16 gradients from rounding to 0; does nothing at other precisions
 
-    def update(batches: list[Batch], counts: Tensor) -> Tensor:
-        """One optimiser step. Returns this rank's part of each loss, then the gradient norm."""
+    def update(batches: list[Labelled], counts: Tensor) -> Tensor:
+        """One optimiser step. Returns this rank's part of each loss, and then the gradient's norm."""
         total = torch.zeros_like(counts)
-        for batch in batches:
-            with net.no_sync() if isinstance(net, DDP) and batch is not batches[-1] else nullcontext():
+        for batch in batches:  # just one, unless --micro-batch-size divides the step to save memory
+            is_last = batch is batches[-1]
+            # DDP exchanges the gradients during a backward pass, which only the last one need do.
+            with net.no_sync() if isinstance(net, DDP) and not is_last else nullcontext():
                 with devices.autocast(world.device, settings.precision):
-                    losses = net(batch)[0] / counts  # counts cover every micro-batch and rank
-                scaler.scale(losses.sum() * world.size).backward()  # DDP divides by the ranks
+                    sums, _ = net(batch)  # for each objective, its loss summed over the batch's targets
+                losses = sums / counts  # `counts` covers the whole step, so these add up to its means
+
+                # CoCoLM's Eq. 5: L = L_mlm + L_rel + L_occur. A weight is 1 unless it was set.
+                loss = (weights * losses).sum()
+
+                # DDP takes the mean of the ranks' gradients, where we want their sum.
+                scaler.scale(loss * world.size).backward()
             total += losses.detach()
+
         scaler.unscale_(optimizer)
         norm = nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=True)
         scaler.step(optimizer)
@@ -71,48 +85,55 @@ def train(
     items: Sequence[Any],
     dev: Sequence[Any],
     settings: Settings,
-    out: Path,
-    world: devices.World,
+    folder: RunFolder,
+    world: World,
 ) -> bool:
-    """Train `checkpoint` on `items`, or resume from `out`. False if a signal stopped it early."""
+    """Train `checkpoint` on `items`, or resume from `folder`. False if a signal stopped it early."""
     device = world.device
+    to_device = partial(devices.send, device=device)
+    steps_per_epoch = len(items) / settings.batch_size
     steps = settings.max_steps or math.ceil(settings.epochs * len(items) / settings.batch_size)
-    mode = compile_mode(settings, checkpoint.config, steps, world)
-    batcher = Steps(task, items, settings, world, checkpoint.config.causal, fixed=mode != "off")
 
-    torch.manual_seed(settings.seed)
-    scorer = Scorer(checkpoint.load(task.heads, settings.dropout).to(device), task.objectives).train()
-    optimizer = make_optimizer(scorer, settings, device)
-    scaler = torch.GradScaler(device.type, enabled=devices.dtype(device, settings.precision) == torch.float16)
-    net = _distribute(scorer, device) if dist.is_initialized() and mode != "graphs" else scorer
-    update = make_update(net, optimizer, scaler, settings, world)
-    if mode != "off":
-        compile_parts(scorer)
-        update = graphed(with_cudnn(update)) if mode == "graphs" else with_cudnn(update)
+    torch.manual_seed(settings.seed)  # for the heads that start from random values
+    model = checkpoint.load(task.heads, settings.dropout)
+    scorer = Scorer(model, task.objectives)
+    mode = compiling.choose_mode(settings, model, steps, world)
+    batcher = Batcher(task, items, checkpoint.config.causal, fixed=mode != "off")
+    is_divided = world.size > 1 or (settings.micro_batch_size or math.inf) < settings.batch_size
+    rehearse(scorer.eval(), batcher, is_divided)
+    scorer.to(device).train()
 
-    books = Books(out, checkpoint, task, scorer, optimizer, scaler, dev, settings, world)
-    with books.open(steps, math.ceil(len(items) / settings.batch_size)) as remaining:
-        for step, data in zip(remaining, batcher.stream(remaining), strict=True):
-            # The ranks add up their targets, and agree on whether a signal came.
-            *counts, cut, stop = world.sum(
-                torch.tensor([*data.counts, data.cut, len(books.signals)])
-            ).tolist()
+    in_fp16 = devices.dtype(device, settings.precision) == torch.float16
+    scaler = torch.GradScaler(device.type, enabled=in_fp16)
+    state = TrainingState(model, make_optimizer(scorer, settings, device), scaler)
+    net = _distribute(scorer, batcher, device) if dist.is_initialized() and mode != "graphs" else scorer
+    weights = torch.tensor([float(objective.weight) for objective in task.objectives], device=device)
+    update = compiling.speed_up(make_update(net, weights, state, settings, world), scorer, mode)
+
+    recorder = Recorder(folder, state, checkpoint, scorer, batcher, dev, settings, world)
+    with recorder.resuming(steps, math.ceil(steps_per_epoch)) as remaining, catching_signals(world) as caught:
+        data_of_steps = Steps(batcher, items, settings, world).stream(remaining)
+        for step, data in zip(remaining, data_of_steps, strict=True):
+            # A mean of the ranks' means would favour the rank with fewer targets, so count them all first.
+            counts = world.sum(torch.tensor(data.counts)).clamp(min=1).float()
             rate = learning_rate(step, steps, settings)
-            for group in optimizer.param_groups:
+            for group in state.optimizer.param_groups:
                 group["lr"].fill_(rate)
-            torch.manual_seed(hash((settings.seed, step, world.rank)))  # for dropout
-            divisors = devices.send(torch.tensor(counts).clamp(min=1).float(), device)
-            result = update([devices.move(batch, device) for batch in data.batches], divisors)
-            books.record(result, rate, cut, stop > 0)
+            torch.manual_seed(hash((settings.seed, step, world.rank)))  # so that a resumed run drops the same
+
+            result = update([batch.map(to_device) for batch in data.batches], to_device(counts))
+
+            stop = caught()
+            recorder.after_step(result, rate, data.cut, stop)
             if stop:
                 return step + 1 == steps
     return True
 
 
-def _distribute(scorer: Scorer, device: torch.device) -> DDP:
+def _distribute(scorer: Scorer, batcher: Batcher, device: torch.device) -> DDP:
     """DDP waits for a gradient of every weight, so first freeze those that no objective reaches."""
-    empty = pack([], scorer.losses, scorer.model.config.causal, fixed=True)
-    scorer(devices.move(empty, device))[0].sum().backward()
+    sums, _ = scorer(batcher.batch([]).map(lambda tensor: devices.send(tensor, device)))
+    sums.sum().backward()
     for parameter in scorer.parameters():
         parameter.requires_grad_(parameter.grad is not None)
     scorer.zero_grad()

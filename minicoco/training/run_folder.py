@@ -1,4 +1,5 @@
-"""The --out folder of a training run: who owns it, its log, and what resuming needs."""
+"""The --out folder of a training run, which holds all of its state: what the run is, its log, the
+model to use, and what resuming needs."""
 
 import json
 from collections import defaultdict
@@ -10,97 +11,128 @@ from typing import Any
 
 import torch
 from safetensors import safe_open
-from torch import Tensor, nn
+from torch import Tensor
 
-from minicoco.checkpoint import FILES, FORMAT, read_tensors, write_tensors
+from minicoco.checkpoint import FILES, read_tensors, write_tensors
+from minicoco.model import Transformer
 from minicoco.support.files import locked, write_json, writing
 from minicoco.support.messages import InputError
+from minicoco.training.identity import MODEL, RESUME, RUN, differences, read_identity
 
-LOG, PLOT, RESUME, RUN = "log.jsonl", "loss.png", "resume.safetensors", "run.json"
+LOG = "log.jsonl"
+PLOT = "loss.png"
 
 
 @dataclass
 class Progress:
-    step: int = 0
+    step: int = 0  # how many are done
     seconds: float = 0.0
     best: float | None = None  # the exported model's dev accuracy, or minus its dev loss
-    cut: int = 0
-    log_bytes: int = 0
-    scaler: dict[str, Any] = field(default_factory=dict)
+    exported: int | None = None  # the step whose weights the folder's model has
+    cut: int = 0  # examples that lost text to the model's length limit
+    log_bytes: int = 0  # the length of the log at the last save
 
 
-def check(out: Path, identity: dict[str, Any]) -> None:
-    """Refuse a folder that holds a model, unless it is of the very run that `identity` describes."""
-    try:
-        old = json.loads((out / RUN).read_bytes()) if (out / RUN).exists() else None
-    except ValueError as error:
-        raise InputError(f"{out / RUN} is damaged: {error}") from None
-    if not (isinstance(old, dict) and {"format", "task"} <= old.keys()):
-        if taken := [file.name for pattern in (*FILES, LOG, PLOT, RESUME, RUN) for file in out.glob(pattern)]:
-            raise InputError(f"{out} holds a {taken[0]} that is not from this run; choose another --out")
-    elif (out / PLOT).exists() and not (out / RESUME).exists():  # the plot is drawn last
-        raise InputError(f"{out} holds a finished run; choose another --out")
-    elif (out / RESUME).exists() or (out / "model.safetensors").exists():
-        for key, value in ({"format": FORMAT} | identity).items():
-            if old.get(key) != value:
-                difference = f"{key} was {old.get(key)}, and is now {value}"
-                raise InputError(f"{out} holds another run ({difference}); choose another --out")
+@dataclass
+class TrainingState:
+    """All that changes while training. Randomness is not among it: see steps.py."""
+
+    model: Transformer
+    optimizer: torch.optim.Optimizer
+    scaler: torch.GradScaler
+    progress: Progress = field(default_factory=Progress)
+
+    def parameter_names(self) -> list[str]:
+        """In the optimiser's order. The file uses names, which outlast any such order."""
+        name_of = {parameter: name for name, parameter in self.model.named_parameters()}
+        return [name_of[parameter] for group in self.optimizer.param_groups for parameter in group["params"]]
 
 
-@contextmanager
-def claim(out: Path, identity: dict[str, Any]) -> Iterator[None]:
-    with locked(out / ".lock", out):
-        write_json(out / RUN, {"format": FORMAT} | identity)
-        yield
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def check(self, identity: dict[str, Any]) -> None:
+        """Refuse a folder that holds a model, unless it is of the very run that `identity` describes."""
+        stored = read_identity(self.path, started_only=False)
+        if not stored:
+            for pattern in (*FILES, LOG, PLOT, RESUME, RUN):
+                for file in self.path.glob(pattern):
+                    problem = f"holds a {file.name} that is not from this run"
+                    raise InputError(f"{self.path} {problem}; choose another --out")
+        elif self.is_finished and not (self.path / RESUME).exists():
+            raise InputError(f"{self.path} holds a finished run; choose another --out")
+        for difference in differences(read_identity(self.path), identity):
+            raise InputError(f"{self.path} holds another run ({difference}); choose another --out")
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / PLOT).exists()  # it is drawn last
+
+    @property
+    def has_model(self) -> bool:
+        return all((self.path / name).exists() for name in (MODEL, "config.json", "tokenizer.json"))
+
+    @contextmanager
+    def claim(self, identity: dict[str, Any]) -> Iterator[None]:
+        with locked(self.path / ".lock", self.path):
+            if not self.is_finished:
+                write_json(self.path / RUN, identity)
+            yield
+
+    def log(self, record: dict[str, float]) -> None:
+        with writing(self.path / LOG), (self.path / LOG).open("a") as file:
+            file.write(json.dumps(record) + "\n")
+
+    def rewind_log(self, progress: Progress) -> None:
+        """Drop the lines written after the last save, whose steps are about to run again."""
+        with (self.path / LOG).open("ab") as file:
+            file.truncate(min(file.tell(), progress.log_bytes))
+
+    def read_log(self) -> list[dict[str, float]]:
+        return [json.loads(line) for line in (self.path / LOG).read_text().splitlines()]
+
+    def save(self, state: TrainingState) -> None:
+        """A tensor's key is "KIND/NAME", where the kind is "weight" or one of the optimiser's."""
+        tensors = {f"weight/{name}": weight for name, weight in state.model.state_dict().items()}
+        names = state.parameter_names()
+        for number, moments in state.optimizer.state_dict()["state"].items():
+            tensors |= {f"{kind}/{names[number]}": tensor for kind, tensor in moments.items()}
+        state.progress.log_bytes = (self.path / LOG).stat().st_size
+        progress = asdict(state.progress) | {"scaler": state.scaler.state_dict()}
+        write_tensors(self.path / RESUME, tensors, {"progress": json.dumps(progress)})
+
+    def restore(self, state: TrainingState) -> None:
+        """Put the last save, if there is one, into `state`."""
+        if not (self.path / RESUME).exists():
+            return
+        saved: dict[str, dict[str, Tensor]] = defaultdict(dict)  # name -> kind -> tensor
+        for key, tensor in read_tensors(self.path / RESUME).items():
+            kind, name = key.split("/")
+            saved[name][kind] = tensor
+        if saved.keys() != state.model.state_dict().keys():
+            raise InputError(f"{self.path} holds a run with other heads; choose another --out")
+        state.model.load_state_dict({name: kinds.pop("weight") for name, kinds in saved.items()})
+
+        moments = {}
+        for number, name in enumerate(state.parameter_names()):
+            if saved[name]:  # cloned off the file, which will be replaced
+                moments[number] = {kind: tensor.clone() for kind, tensor in saved[name].items()}
+        state.optimizer.load_state_dict(state.optimizer.state_dict() | {"state": moments})
+
+        with safe_open(self.path / RESUME, "pt") as file:
+            progress = json.loads(file.metadata()["progress"])
+        if scaler := progress.pop("scaler"):
+            state.scaler.load_state_dict(scaler)
+        state.progress = Progress(**progress)
+        if state.progress.exported is None:  # format 1 did not note it, but the log has that step's score
+            best = state.progress.best
+            steps = [line["step"] for line in self.read_log() if _has_score(line, best)]
+            state.progress.exported = int(steps[-1]) if steps else state.progress.step
 
 
-def log(out: Path, record: dict[str, float]) -> None:
-    with writing(out / LOG), (out / LOG).open("a") as file:
-        file.write(json.dumps(record) + "\n")
-
-
-def rewind_log(out: Path, progress: Progress) -> None:
-    """Drop the lines written after the last save, whose steps are about to run again."""
-    with (out / LOG).open("ab") as file:
-        file.truncate(min(file.tell(), progress.log_bytes))
-
-
-def read_log(out: Path) -> list[dict[str, float]]:
-    return [json.loads(line) for line in (out / LOG).read_text().splitlines()]
-
-
-def _parameters(model: nn.Module, optimizer: torch.optim.Optimizer) -> list[str]:
-    """Names in the optimiser's order. The file uses names, which outlast any such order."""
-    names = {parameter: name for name, parameter in model.named_parameters()}
-    return [names[parameter] for group in optimizer.param_groups for parameter in group["params"]]
-
-
-def save(out: Path, model: nn.Module, optimizer: torch.optim.Optimizer, progress: Progress) -> None:
-    tensors, names = (
-        {f"weight/{name}": x for name, x in model.state_dict().items()},
-        _parameters(model, optimizer),
-    )
-    for i, state in optimizer.state_dict()["state"].items():
-        tensors |= {f"{kind}/{names[i]}": x for kind, x in state.items()}
-    progress.log_bytes = (out / LOG).stat().st_size
-    write_tensors(out / RESUME, tensors, {"progress": json.dumps(asdict(progress))})
-
-
-def restore(out: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> Progress:
-    if not (out / RESUME).exists():
-        return Progress()
-    saved: dict[str, dict[str, Tensor]] = defaultdict(dict)
-    for key, tensor in read_tensors(out / RESUME).items():
-        kind, name = key.split("/")
-        saved[name][kind] = tensor
-    if saved.keys() != model.state_dict().keys():
-        raise InputError(f"{out} holds a run with other heads; choose another --out")
-    model.load_state_dict({name: tensors.pop("weight") for name, tensors in saved.items()})
-    state = {
-        i: {kind: x.clone() for kind, x in saved[name].items()}  # off the file, which will be replaced
-        for i, name in enumerate(_parameters(model, optimizer))
-        if saved[name]
-    }
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-    with safe_open(out / RESUME, "pt") as file:
-        return Progress(**json.loads(file.metadata()["progress"]))
+def _has_score(line: dict[str, float], best: float | None) -> bool:
+    if best is None or "dev_loss" not in line:
+        return False
+    accuracies = [value for name, value in line.items() if name.endswith("_accuracy")]
+    return best == -line["dev_loss"] or best in accuracies

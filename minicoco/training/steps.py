@@ -1,4 +1,4 @@
-"""Turn items into the batches of each step.
+"""Which items each step trains on.
 
 The order comes from (seed, epoch), and an item's masks from (seed, its place in the run). Nothing carries
 over between steps, so any process can build any step: resuming is exact, for any number of ranks.
@@ -9,84 +9,86 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
 from random import Random
 from typing import Any
 
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
-from minicoco.packing import Batch, Example, pack
-from minicoco.runtime.devices import World
+from minicoco.packing import Example
 from minicoco.settings import Settings
-from minicoco.task import Objective, Task
+from minicoco.training.batches import Batcher, Labelled
+from minicoco.training.ranks import World
 
 
 @dataclass
 class Step:
     """One rank's part of an optimiser step."""
 
-    batches: list[Batch]
+    batches: list[Labelled]
     counts: list[int]  # what each objective's loss is divided by, once summed over the ranks
     cut: int  # examples that lost text to the model's length limit
-
-
-def count_targets(task: Task, encoded: list[list[Example]]) -> list[int]:
-    """`encoded` holds the examples of each item."""
-
-    def count(objective: Objective) -> int:
-        return sum(len(example.targets.get(objective.name, ())) for example in chain(*encoded))
-
-    return [len(encoded) if o.per_item else count(o) // o.vectors for o in task.objectives]
 
 
 def grouped_order(
     keys: list[tuple[str, str]], size: int, offset: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """A random order in which runs of `size` items mostly share their key, so that a step needs
-    few passages. Runs start at `offset` and every `size` after it, where the steps do."""
-    lot: dict[Any, float] = defaultdict(rng.random)  # one for each passage, and each source within it
-    shuffled = rng.permutation(len(keys)).tolist()
-    order = np.array(sorted(shuffled, key=lambda i: (lot[keys[i][0]], lot[keys[i]])))
-    runs = order[offset:]
-    rng.shuffle(runs[: len(runs) // size * size].reshape(-1, size))  # a view of `order`
+    """A random order in which runs of `size` items mostly share a passage, so that a step needs few.
+
+    A key is (passage, source). Runs start at `offset` and every `size` after it, where the steps do."""
+    # First sort by a random rank for each passage, and within it for each source.
+    random_rank: dict[Any, float] = defaultdict(rng.random)
+
+    def place(item: int) -> tuple[float, float]:
+        passage, _ = keys[item]
+        return random_rank[passage], random_rank[keys[item]]
+
+    order = np.array(sorted(rng.permutation(len(keys)).tolist(), key=place))
+    # Then cut that into runs, and shuffle those, or a long passage would fill many steps in a row.
+    run_count = max(0, len(order) - offset) // size
+    runs = order[offset : offset + run_count * size].reshape(run_count, size)  # a view of `order`
+    rng.shuffle(runs)
     return order
 
 
 class Steps(Dataset[Step]):
     """Epochs follow each other without a gap, so every step has the same number of items."""
 
-    def __init__(
-        self, task: Task, items: Sequence[Any], settings: Settings, world: World, causal: bool, fixed: bool
-    ) -> None:
-        self.task, self.items, self.settings, self.world = task, items, settings, world
-        self.causal, self.fixed = causal, fixed
-        self.keys = list(map(task.group, items)) if task.group else None
-        self.order: Callable[[int], np.ndarray] = lru_cache(2)(self._order)
+    def __init__(self, batcher: Batcher, items: Sequence[Any], settings: Settings, world: World) -> None:
+        self.batcher = batcher
+        self.items = items
+        self.settings = settings
+        self.world = world
+        group = batcher.task.group
+        self.keys = [group(item) for item in items] if group else None
+        self.order: Callable[[int], np.ndarray] = lru_cache(2)(self._order)  # a step may span two epochs
 
     def _order(self, epoch: int) -> np.ndarray:
-        rng, size = np.random.default_rng([self.settings.seed, epoch]), self.settings.group_size
+        rng = np.random.default_rng([self.settings.seed, epoch])
         if self.keys is None:
             return rng.permutation(len(self.items))
+        size = self.settings.group_size
         offset = -epoch * len(self.items) % size  # earlier epochs may have ended inside a run
         return grouped_order(self.keys, size, offset, rng)
 
     def encoded(self, step: int) -> list[list[Example]]:
-        """This rank's items in a step, which counts from 0."""
-        size, encoded = self.settings.batch_size, []
-        for position in self.world.share(list(range(step * size, (step + 1) * size))):
-            epoch, i = divmod(position, len(self.items))
-            rng = Random(f"{self.settings.seed} {position}")
-            encoded.append(self.task.examples(self.items[self.order(epoch)[i]], rng))
+        """The examples of each of this rank's items in a step, which counts from 0."""
+        size = self.settings.batch_size
+        encoded = []
+        for place in self.world.share(list(range(step * size, (step + 1) * size))):
+            epoch, place_in_epoch = divmod(place, len(self.items))
+            item = self.items[self.order(epoch)[place_in_epoch]]
+            encoded.append(self.batcher.examples(item, Random(f"{self.settings.seed} {place}")))
         return encoded
 
     def __getitem__(self, step: int) -> Step:
-        encoded, names = self.encoded(step), [objective.name for objective in self.task.objectives]
+        encoded = self.encoded(step)
         size = self.settings.micro_batch_size or self.settings.batch_size
+        parts = [encoded[first : first + size] for first in range(0, len(encoded), size)]
         # A rank with no items still runs one empty batch, or the others would wait for it.
-        parts = [list(chain(*encoded[i : i + size])) for i in range(0, len(encoded), size)] or [[]]
-        batches = [pack(part, names, self.causal, self.fixed) for part in parts]
-        return Step(batches, count_targets(self.task, encoded), sum(x.cut for x in chain(*encoded)))
+        batches = [self.batcher.batch(part) for part in parts or [[]]]
+        cut = sum(example.cut for item in encoded for example in item)
+        return Step(batches, self.batcher.count(encoded), cut)
 
     def stream(self, steps: range) -> Iterator[Step]:
         """Beside a GPU, worker processes prepare steps ahead. A CPU needs its cores for the model."""
@@ -94,9 +96,13 @@ class Steps(Dataset[Step]):
         workers = min(8, cores - 1) if self.world.device.type == "cuda" else 0
         if workers < 1:
             return map(self.__getitem__, steps)
-        # In a process group of its own, a worker outlives Ctrl-C until the loop has saved.
-        options: dict[str, Any] = {
-            "multiprocessing_context": "fork",
-            "worker_init_fn": lambda _: os.setpgrp(),
-        }
-        return iter(DataLoader(self, batch_size=None, sampler=steps, num_workers=workers, **options))
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=steps,
+            num_workers=workers,
+            multiprocessing_context="fork",
+            # In a process group of its own, a worker outlives Ctrl-C until the loop has saved.
+            worker_init_fn=lambda _: os.setpgrp(),
+        )
+        return iter(loader)

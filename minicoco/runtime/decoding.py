@@ -1,0 +1,157 @@
+"""sampling.py for many prompts at once, with a key-value cache and the prefix trees of packing.py."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from os.path import commonprefix
+from random import Random
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from minicoco.model import Transformer
+from minicoco.packing import Batch, Example, Grid, Slot, pack
+from minicoco.runtime import devices
+from minicoco.runtime.cache import Caches
+from minicoco.runtime.tokenizer import Tokenizer
+from minicoco.sampling import consensus
+from minicoco.settings import Decoding
+from minicoco.support.messages import InputError
+
+BLOCK = 2  # batches whose prompts are sorted together, and whose texts then come out
+TOKENS_PER_TEXT = 20  # of its prompt, on average, that a text does not share with the rest of its batch
+
+
+class Job(NamedTuple):
+    """One text to write."""
+
+    prompt: list[int]
+    seed: str
+
+
+def complete(
+    model: Transformer, tokenizer: Tokenizer, prompts: Iterable[list[int]], decoding: Decoding, skip: int = 0
+) -> Iterator[str]:
+    """Continue each prompt after the first `skip`, and yield the texts in order, a block at a time."""
+    device = devices.of(model)
+    batch_size = decoding.batch_size or (2048 if device.type == "cuda" else 512)
+    copies = decoding.samples if decoding.method == "consensus" else 1
+    block_size = copies * max(1, BLOCK * batch_size // copies)  # the copies of a prompt stay together
+
+    jobs = islice(_jobs(prompts, copies, decoding.seed), skip * copies, None)
+    while block := list(islice(jobs, block_size)):
+        longest = max(len(job.prompt) for job in block)
+        if longest + decoding.max_new_tokens > tokenizer.max_length:
+            raise InputError(
+                f"a prompt of {longest} tokens and --max-new-tokens {decoding.max_new_tokens} "
+                f"exceed the model's {tokenizer.max_length} positions"
+            )
+        order = sorted(range(len(block)), key=lambda i: block[i].prompt)  # brings a passage's together
+        written = []
+        with devices.autocast(device, decoding.precision), devices.memory_advice("--batch-size"):
+            for batch in _batches([block[i] for i in order], batch_size):
+                written += _generate(model, tokenizer, batch, decoding)
+        text_of = dict(zip(order, map(tokenizer.decode, written), strict=True))
+        for first in range(0, len(block), copies):
+            texts = [text_of[i] for i in range(first, first + copies)]
+            yield consensus(texts) if copies > 1 else texts[0]
+
+
+def _jobs(prompts: Iterable[list[int]], copies: int, seed: int) -> Iterator[Job]:
+    """Each text gets a seed from its prompt and how often that has come, so it does not depend on the
+    batch size, the other prompts, or where a run was interrupted."""
+    repeats = Counter[int]()
+    for prompt in prompts:
+        key = crc32(np.array(prompt, "<i4").tobytes())
+        for _ in range(copies):
+            repeats[key] += 1
+            yield Job(prompt, f"{seed} {repeats[key]} {key}")
+
+
+def _batches(jobs: list[Job], size: int) -> Iterator[list[Job]]:
+    """Up to `size` sorted jobs at a time, and fewer if they share so little that memory would not do."""
+    batch: list[Job] = []
+    tokens = 0
+    for job in jobs:
+        if len(batch) == size or tokens > TOKENS_PER_TEXT * size:
+            yield batch
+            batch = []
+            tokens = 0
+        shared = len(commonprefix([batch[-1].prompt, job.prompt])) if batch else 0
+        tokens += len(job.prompt) - shared
+        batch.append(job)
+    if batch:
+        yield batch
+
+
+@torch.no_grad()
+def _generate(model: Transformer, tokenizer: Tokenizer, jobs: list[Job], decoding: Decoding) -> list[list[int]]:
+    """The jobs are sorted, so job i is example number i of the packed batch."""
+    # The first pass, or *prefill*, runs the whole prompts. Each later pass runs one token of each text.
+    prompts = [Example(job.prompt, {"next": [(len(job.prompt) - 1, 0)]}) for job in jobs]
+    batch = pack(prompts, ["next"], causal=True)
+    row_count, width = batch.grid.token.shape
+    row_of = (batch.where // width).tolist()
+
+    caches = Caches()
+    rngs = [] if decoding.method == "greedy" else [Random(job.seed) for job in jobs]
+    written: list[list[int]] = [[] for _ in jobs]
+    unfinished = list(range(len(jobs)))
+    for _ in range(decoding.max_new_tokens):
+        x = model.packed(devices.move(batch, devices.of(model)), caches)
+        logits = model.logits(x)[:, : tokenizer.size]
+        if decoding.method == "greedy":
+            tokens = logits.argmax(-1).tolist()
+        else:
+            tokens = draw_from_nucleus(logits, decoding.top_p, [rngs[i] for i in unfinished])
+
+        going_on = {i: token for i, token in zip(unfinished, tokens, strict=True) if token != tokenizer.end}
+        if not going_on:
+            break
+        unfinished = list(going_on)
+        slots = []
+        for i, token in going_on.items():
+            position = len(jobs[i].prompt) + len(written[i])
+            slots.append(Slot(token, position, segment=1, start=i, end=i + 1))  # of its own example alone
+            written[i].append(token)
+        batch = _next_batch(slots, [row_of[i] for i in unfinished], row_count)
+    return written
+
+
+def _next_batch(slots: list[Slot], rows: list[int], row_count: int) -> Batch:
+    """Each new token takes the next free column in the row that holds its prompt."""
+    filled = [0] * row_count
+    columns = []
+    for row in rows:
+        columns.append(filled[row])
+        filled[row] += 1
+    width = max(filled)
+    places = [row * width + column for row, column in zip(rows, columns, strict=True)]
+    fields = list(zip(*slots, strict=True))
+    return Batch(Grid.of(row_count, width, places, fields), torch.tensor(places))
+
+
+def draw_from_nucleus(logits: Tensor, top_p: float, rngs: list[Random]) -> list[int]:
+    """For each row of `logits`, a token from `sampling.nucleus`, without sorting the vocabulary.
+
+    A token is in the nucleus if the tokens likelier than it hold less than `top_p`. So draw from the
+    whole vocabulary and check that. After a miss, draw again among the likelier tokens alone."""
+    probabilities = logits.float().softmax(-1)  # (pending, V)
+    pending = list(range(len(rngs)))
+    tokens = [0] * len(rngs)
+    while pending:
+        totals = probabilities.cumsum(-1)
+        uniform = totals.new_tensor([[1 - rngs[i].random()] for i in pending])
+        drawn = torch.searchsorted(totals, uniform * totals[:, -1:])  # (pending, 1)
+        for i, token in zip(pending, drawn[:, 0].tolist(), strict=True):
+            tokens[i] = token
+
+        is_likelier = probabilities > probabilities.gather(1, drawn)
+        probabilities *= is_likelier
+        missed = probabilities.sum(-1) >= top_p
+        pending = [i for i, again in zip(pending, missed.tolist(), strict=True) if again]
+        probabilities = probabilities[missed]
+    return tokens

@@ -1,0 +1,156 @@
+"""From a task's items to tensors: the examples of each item, a packed batch, and each objective's labels."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from minicoco.packing import Batch, Example, Label, pack, padded_size
+from minicoco.support.messages import InputError
+from minicoco.task import IGNORE, Objective, Task
+from minicoco.training.mistakes import blaming, check_examples, mistake
+
+SURVEYED = 256  # items that are looked at to learn what each objective's labels are like
+
+
+class Labels(NamedTuple):
+    """What one objective is given beside its vectors."""
+
+    values: Tensor  # (N, ...) the labels themselves
+    real: Tensor  # (N,) false for padding
+    # An objective on sequences has a vector for each token. These two are empty for any other.
+    tokens: Tensor  # the token that each vector should predict
+    owners: Tensor  # the sequence that it belongs to
+
+
+@dataclass
+class Labelled:
+    batch: Batch
+    labels: dict[str, Labels]
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Labelled":
+        labels = {name: Labels(*map(function, parts)) for name, parts in self.labels.items()}
+        return Labelled(self.batch.map(function), labels)
+
+    def tensors(self) -> list[Tensor]:
+        labels = [tensor for parts in self.labels.values() for tensor in parts]
+        return [self.batch.grid.fields, self.batch.where, *labels]
+
+
+def labels_in(examples: list[Example], objective: Objective) -> list[Label]:
+    """One label for each target of `objective`, or for each group of them that it takes together."""
+    if objective.sequences:
+        labels = [example.label for example in examples if example.targets.get(objective.name)]
+    else:
+        labels = [label for example in examples for _, label in example.targets.get(objective.name, ())]
+    return labels[:: objective.together]
+
+
+class Batcher:
+    def __init__(self, task: Task, items: Sequence[Any], causal: bool, fixed: bool = False) -> None:
+        """`fixed` pads every shape to one of a few sizes, as in `pack`."""
+        self.task = task
+        self.causal = causal
+        self.fixed = fixed
+        # A batch may have no label for an objective, and must still give it a tensor of the right
+        # type and shape. So look at some items now, which are the same on every rank.
+        spread = range(0, len(items), max(1, len(items) // SURVEYED))
+        self.surveyed = [self.examples(items[i], Random(i)) for i in spread]
+        self.padding = {objective.name: self._padding_label(objective) for objective in task.objectives}
+
+    def without_padding(self) -> "Batcher":
+        other = copy(self)
+        other.fixed = False
+        return other
+
+    def examples(self, item: Any, rng: Random) -> list[Example]:
+        """The task's examples of an item, and then those that its objectives add."""
+        examples = list(self.task.encode(item, rng))
+        for objective in self.task.objectives:
+            if objective.examples:
+                with blaming(objective):
+                    own = objective.examples(item, rng, self.task.tokenizer)
+                check_examples(objective, own, self.task)
+                examples += _with_views_apart(own)
+        return examples
+
+    def count(self, encoded: list[list[Example]]) -> list[int]:
+        """What each objective's summed loss is divided by. `encoded` holds the examples of each item."""
+        examples = [example for item in encoded for example in item]
+        return [
+            len(encoded) if objective.per_item else len(labels_in(examples, objective))
+            for objective in self.task.objectives
+        ]
+
+    def batch(self, encoded: list[list[Example]]) -> Labelled:
+        examples = [example for item in encoded for example in item]
+        batch = pack(examples, self.task.names, self.causal, self.fixed)
+        labels = {
+            objective.name: self._labels(examples, objective, batch.sizes[objective.name])
+            for objective in self.task.objectives
+        }
+        return Labelled(batch, labels)
+
+    def _labels(self, examples: list[Example], objective: Objective, vectors: int) -> Labels:
+        tokens: list[int] = []
+        owners: list[int] = []
+        targets = vectors
+        if objective.sequences:
+            sequences = [pairs for example in examples if (pairs := example.targets.get(objective.name))]
+            for number, pairs in enumerate(sequences):
+                tokens += [token for _, token in pairs]
+                owners += [number] * len(pairs)
+            owners += [0] * (vectors - len(tokens))
+            tokens += [IGNORE] * (vectors - len(tokens))  # so padding adds 0 to the first sequence
+            targets = padded_size(len(sequences), self.fixed)
+
+        labels = labels_in(examples, objective)
+        size = targets // objective.together
+        values = self.as_tensor(objective, labels, size)
+        real = torch.arange(size) < len(labels)
+        return Labels(values, real, torch.tensor(tokens).long(), torch.tensor(owners).long())
+
+    def as_tensor(self, objective: Objective, labels: list[Label], size: int) -> Tensor:
+        """The labels, padded to `size`: as int64 if they are whole numbers, and otherwise as float32."""
+        padding = self.padding[objective.name]
+        spare = size - len(labels) + 1  # one too many, so that even no labels have a type and a shape
+        values = _as_array(objective, labels + [padding.tolist()] * spare)[:size]
+        if values.dtype != padding.dtype:
+            problem = "some labels are whole numbers and a few are not; make every one a float"
+            raise mistake(objective, problem)
+        return torch.from_numpy(values)
+
+    def _padding_label(self, objective: Objective) -> np.ndarray:
+        """IGNORE among classes. No real value can say that, so there any valid label stands in."""
+        seen = [label for examples in self.surveyed for label in labels_in(examples, objective)]
+        values = _as_array(objective, seen or [IGNORE])
+        return np.array(IGNORE) if values.dtype == np.int64 else values[0, ...]
+
+
+def _as_array(objective: Objective, labels: list[Any]) -> np.ndarray:
+    try:
+        values = np.array(labels)
+    except ValueError:  # lists of different lengths
+        values = np.array(None)
+    if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+        problem = "its labels must all be finite numbers, or all be lists of them of one length"
+        raise mistake(objective, problem)
+    is_class = values.ndim == 1 and values.dtype.kind != "f"
+    return values.astype(np.int64 if is_class else np.float32)
+
+
+def _with_views_apart(examples: list[Example]) -> list[Example]:
+    """`pack` stores identical examples once. But an objective that gives a text twice wants two views
+    of it, which differ in their dropout."""
+    seen = set()
+    views = []
+    for example in examples:
+        tokens = tuple(example.tokens)
+        views.append(replace(example, alone=True) if tokens in seen else example)
+        seen.add(tokens)
+    return views
