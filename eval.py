@@ -14,7 +14,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from data_prep.predictions import label_answer, label_metric, label_record, read_answers
-from data_prep.tasks import DOWNSTREAM, read_items
+from data_prep.tasks import DOWNSTREAM, data_files, read_items
 from minicoco.graph import CONNECTIVES
 from minicoco.items import Item
 from minicoco.scoring import reports
@@ -131,7 +131,7 @@ def downstream_task(args: argparse.Namespace) -> reports.Report:
     from minicoco.runtime import devices
 
     checkpoint, device = Checkpoint(args.model, causal=False), devices.choose()
-    refuse_overwrite(out, args.data, *checkpoint.files)
+    refuse_overwrite(out, *data_files(name, args.data), *checkpoint.files)
     if zero_shot:
         chosen = copa_zero_shot(checkpoint.load().to(device), checkpoint.tokenizer, items)
     else:

@@ -119,7 +119,7 @@ def annotate(args: argparse.Namespace, checkpoint: "Checkpoint", decoding: Decod
             yield row | ({"prediction": answers[0]} if args.input else {"influences": answers})
 
     model = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in checkpoint.files]
-    job = checksum(path), bool(args.input), model, replace(decoding, batch_size=None, precision=None)
+    job = checksum([path]), bool(args.input), model, replace(decoding, batch_size=None, precision=None)
     stream_jsonl(args.out, job, records_after)
 
 

@@ -17,10 +17,10 @@ from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from data_prep import built_in
-from data_prep.tasks import DOWNSTREAM, read_items
+from data_prep import sample
+from data_prep.tasks import DOWNSTREAM, data_files, read_splits
 from minicoco.influences import is_forward
-from minicoco.items import debiased, split
+from minicoco.items import debiased
 from minicoco.settings import DEFAULTS, FINE_TUNING, LSTM_RATE, Settings
 from minicoco.support.arguments import PRECISION, Parser, number, run
 from minicoco.support.files import checksum
@@ -119,18 +119,13 @@ def read_data(args: argparse.Namespace, seed: int, scratch: Path) -> tuple[Seque
     """The training items and the dev items."""
     if not args.train:
         say("no --train, so training on the built-in, model-written sample")
-        built_in.prepare(args.task, scratch)
+        sample.prepare(args.task, scratch)
         args.train, args.dev = scratch / "train.jsonl", args.dev or scratch / "dev.jsonl"
-    items = read_items(args.task, args.train, "train")
-    dev = read_items(args.task, args.dev, "dev") if args.dev else []
-    if args.task in DOWNSTREAM:
-        items, dev = (items, dev) if dev else split(items, DOWNSTREAM[args.task].dev_documents)
-        if items[0].augmented != dev[0].augmented:
-            raise InputError("only one of --train and --dev has retrieved events or generated influences")
+    items, dev = read_splits(args.task, args.train, args.dev)
     if args.debiased:
         items = debiased(items, Random(seed))
     if args.task == "eigen" and "reverse" in args.without:
-        items, dev = ([sample for sample in part if is_forward(sample.relation)] for part in (items, dev))
+        items, dev = ([x for x in part if is_forward(x.relation)] for part in (items, dev))
         if not items:
             raise InputError(f"{args.train} holds no helps or hurts samples")
     say(f"{len(items):,} training examples, {len(dev):,} for dev")
@@ -166,7 +161,8 @@ def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) ->
     if checkpoint.folder.resolve() == args.out.resolve():
         raise InputError("--out is also --model; to resume, run the first command again")
     model = str(Path(args.model).resolve()) if Path(args.model).is_dir() else args.model
-    data = {"train data": checksum(args.train), "dev data": checksum(args.dev), "glove": checksum(args.glove)}
+    paths = {"train data": args.train, "dev data": args.dev, "glove": args.glove}
+    data = {name: checksum(data_files(args.task, path)) for name, path in paths.items()}
     identity = (
         {"task": args.task, "model": model, "debiased": args.debiased}
         | data

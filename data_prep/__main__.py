@@ -12,25 +12,17 @@ python -m data_prep sample eigen --out data/sample
 import argparse
 from pathlib import Path
 
-from data_prep import built_in, download
-from data_prep.datasets import storycloze, wiqa
-from data_prep.graphs import read_graph
-from data_prep.influences import hold_out, read_influences, with_reverses, write_influences
-from data_prep.retrieve import BM25
+from data_prep import download, sample
+from data_prep.influences import make_influences
+from data_prep.retrieve import retrieve
 from data_prep.walks import DEV_SHARE, make_walks
 from minicoco.support.arguments import Parser, number, run
-from minicoco.support.files import refuse_overwrite
 from minicoco.support.messages import InputError
 from minicoco.walker import MAX_HOPS
 
 
-def parse(argv: list[str] | None) -> argparse.Namespace:
-    parser = Parser(prog="python -m data_prep" if __name__ == "__main__" else None, description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-
-    add = commands.add_parser(
-        "walks", help="walk an event graph, for CoCoLM", description=__doc__
-    ).add_argument
+def walks_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add(
         "--graph",
         type=Path,
@@ -50,63 +42,77 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         help="share of so/because and before/after edges to read backwards",
     )
 
-    command = commands.add_parser("influences", help="make samples for EIGEN", description=__doc__)
-    source = command.add_mutually_exclusive_group(required=True)
-    source.add_argument("--graphs", type=Path, help="influence graphs, one JSON object a line")
-    source.add_argument("--questions", type=Path, help="WIQA questions, one JSON object a line")
-    source.add_argument(
-        "--table", type=Path, help="your own: source, relation, target, and any passage and hop"
-    )
-    command.add_argument(
-        "--split-of", type=Path, help="with --graphs: keep the paragraphs of this question file"
-    )
-    command.add_argument("--out", type=Path, required=True, help="the file to write")
-    command.add_argument("--dev-out", type=Path, help="hold every tenth passage out, in this file")
-    command.add_argument(
-        "--dev-topics",
-        nargs="+",
-        metavar="WORD",
-        help="with --dev-out: hold out the passages with these words",
-    )
-    command.add_argument(
+
+def influences_options(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("--graphs", type=Path, help="influence graphs, one JSON object a line")
+    source("--questions", type=Path, help="WIQA questions, one JSON object a line")
+    source("--table", type=Path, help="your own: source, relation or sign, target, and any passage and hop")
+
+    which = parser.add_mutually_exclusive_group().add_argument
+    which("--split-of", type=Path, help="with --graphs: keep the paragraphs of this question file")
+    which("--all-graphs", action="store_true", help="with --graphs: keep every graph in the file")
+
+    add = parser.add_argument
+    add("--out", type=Path, required=True, help="the file to write")
+    add("--dev-out", type=Path, help="hold every tenth passage out, in this file")
+    add("--dev-topics", nargs="+", metavar="WORD", help="with --dev-out: hold out passages with these words")
+    add(
         "--reverse",
         action=argparse.BooleanOptionalAction,
         help="add helped-by and hurt-by samples (default: for --graphs only)",
     )
 
-    add = commands.add_parser("download", help="fetch a public data set", description=__doc__).add_argument
+
+def check_influences_options(args: argparse.Namespace) -> None:
+    chose_graphs = args.split_of or args.all_graphs
+    if args.graphs and not chose_graphs:
+        raise InputError(
+            "WIQA's file of graphs holds its test passages too, so --graphs needs either "
+            "--split-of QUESTIONS, to keep one split, or --all-graphs"
+        )
+    if chose_graphs and not args.graphs:
+        raise InputError("--split-of and --all-graphs need --graphs")
+    if args.dev_topics and not args.dev_out:
+        raise InputError("--dev-topics needs --dev-out")
+
+
+def download_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("name", type=str.lower, choices=[*download.SOURCES, *download.BY_HAND])
     add("--out", type=Path, required=True, help="the folder for its files")
 
-    add = commands.add_parser("sample", help="prepare the built-in sample", description=__doc__).add_argument
+
+def sample_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("task", choices=["cocolm", "eigen"])
     add("--out", type=Path, required=True, help="the folder for train.jsonl and dev.jsonl")
 
-    add = commands.add_parser(
-        "retrieve", help="add graph events to Story Cloze", description=__doc__
-    ).add_argument
+
+def retrieve_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--graph", type=Path, action="append", required=True, help="an edge list, whose events are searched")
     add("--stories", type=Path, required=True, help="a Story Cloze file")
     add("--out", type=Path, required=True, help="a copy with the five best events for each sentence")
-    return parser.parse_args(argv)
 
 
-def make_influences(args: argparse.Namespace) -> None:
-    if (args.split_of and not args.graphs) or (args.dev_topics and not args.dev_out):
-        raise InputError("--split-of needs --graphs, and --dev-topics needs --dev-out")
-    if args.dev_out and args.dev_out.resolve() == args.out.resolve():
-        raise InputError("--out and --dev-out are the same file")
-    for out in filter(None, (args.out, args.dev_out)):
-        refuse_overwrite(out, args.graphs, args.questions, args.table, args.split_of)
-    if args.graphs:
-        samples = wiqa.read_graphs(args.graphs, args.split_of)
-    else:
-        samples = read_influences(args.table) if args.table else wiqa.read_questions(args.questions)
-    parts = hold_out(samples, args.dev_topics) if args.dev_out else [samples]
-    if args.reverse or (args.graphs and args.reverse is None):
-        parts = list(map(with_reverses, parts))
-    for part, out in zip(parts, (args.out, args.dev_out), strict=False):
-        write_influences(part, out)
+def parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = Parser(prog="python -m data_prep" if __name__ == "__main__" else None, description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=__doc__)
+
+    walks_options(command("walks", "walk an event graph, for CoCoLM"))
+    influences_options(command("influences", "make samples for EIGEN"))
+    download_options(command("download", "fetch a public data set"))
+    sample_options(command("sample", "prepare the built-in sample"))
+    retrieve_options(command("retrieve", "add graph events to Story Cloze"))
+
+    args = parser.parse_args(argv)
+    if args.command == "influences":
+        check_influences_options(args)
+    return args
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -114,17 +120,22 @@ def main(argv: list[str] | None = None) -> None:
     if args.command == "walks":
         make_walks(args.graph, args.out, args.count, args.seed, args.dev_share, args.max_hops, args.turn)
     elif args.command == "influences":
-        make_influences(args)
+        make_influences(
+            args.out,
+            graphs=args.graphs,
+            split_of=args.split_of,
+            questions=args.questions,
+            table=args.table,
+            dev_out=args.dev_out,
+            dev_topics=args.dev_topics,
+            reverse=args.reverse,
+        )
     elif args.command == "download":
         download.download(args.name, args.out)
-    elif args.command == "retrieve":
-        refuse_overwrite(args.out, args.stories, *args.graph)
-        events = read_graph(args.graph).events
-        if not events:
-            raise InputError("the graph has no events to retrieve")
-        storycloze.add_retrieved(args.stories, args.out, BM25(list(events)).top)
+    elif args.command == "sample":
+        sample.prepare(args.task, args.out)
     else:
-        built_in.prepare(args.task, args.out)
+        retrieve(args.graph, args.stories, args.out)
 
 
 if __name__ == "__main__":

@@ -2,9 +2,8 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import repeat
 from pathlib import Path
 from random import Random
 
@@ -13,40 +12,48 @@ from tqdm import tqdm
 
 from data_prep.graphs import read_graph
 from data_prep.on_disk import OnDisk
+from data_prep.out_folder import DEV, TRAIN, OutFolder
 from data_prep.reading import Row, text
 from data_prep.relations import NAMES, spelling
-from minicoco.graph import CONNECTIVES
-from minicoco.support.files import atomic, json_line, refuse_overwrite
+from minicoco.graph import CONNECTIVES, Graph
+from minicoco.support.files import dump_jsonl
 from minicoco.support.messages import InputError, say
 from minicoco.walker import MAX_HOPS, MIN_FREQUENCY, Walk, Walker, can_start
 
 DEV_SHARE = 0.05  # of the event pairs
 MAX_DEV = 20_000  # walks; more would only slow evaluation down
+PLOT = "walks.png"
 
 
 class Tally:
     """Counts what kinds of walks pass through."""
 
     def __init__(self) -> None:
-        self.hops, self.relations, self.hashes = Counter[int](), Counter[str](), array("q")
-        self.candidates = 0
+        self.hops = Counter[int]()
+        self.relations = Counter[str]()
+        self.with_candidates = 0
+        self.hashes = array("q")  # enough to count distinct walks, at 8 bytes each
 
-    def records(self, walks: Iterable[Walk]) -> Iterator[Row]:
+    def counting(self, walks: Iterable[Walk]) -> Iterator[Walk]:
         for walk in walks:
             self.hops[len(walk.relations)] += 1
             for relation in walk.relations:
                 self.relations[relation] += 1
-            self.candidates += walk.positive is not None
+            if walk.positive is not None:
+                self.with_candidates += 1
             self.hashes.append(hash((*walk.events, *walk.relations)))
-            yield dict(
-                events=walk.events, relations=walk.relations, positive=walk.positive, negative=walk.negative
-            )
+            yield walk
 
     def __str__(self) -> str:
-        count, distinct = len(self.hashes), len(np.unique(self.hashes))
-        hops = self.relations.total() / count
-        shares = f"{distinct / count:.1%} of them distinct, {self.candidates / count:.1%} with candidates"
-        return f"{count:,} walks of {hops:.2f} hops on average, {shares}"
+        count = len(self.hashes)
+        if count == 0:
+            return "empty, so train without --dev"
+        mean_hops = self.relations.total() / count
+        distinct = len(np.unique(self.hashes))
+        return (
+            f"{count:,} walks of {mean_hops:.2f} hops on average, {distinct / count:.1%} of them distinct, "
+            f"{self.with_candidates / count:.1%} with candidates"
+        )
 
 
 def make_walks(
@@ -59,60 +66,101 @@ def make_walks(
     turn: float = 0.0,
 ) -> None:
     """Write train.jsonl, dev.jsonl and walks.png. `count` covers both files, and defaults to two an edge."""
-    for name in ("train.jsonl", "dev.jsonl", "walks.png"):
-        refuse_overwrite(out / name, *graphs)
-    if out.is_file():
-        raise InputError(f"{out} is a file; --out names a folder")
-    graph, numpy_rng, rng = read_graph(graphs), np.random.default_rng(seed), Random(seed)
-    train, dev = (graph.turned(turn, numpy_rng) if turn else graph).split(dev_share, numpy_rng)
-    if not can_start(train).any():
-        need = (
-            f"starts at an event of frequency above {MIN_FREQUENCY}"
-            if train.walkable.any()
-            else "has a connective"
-        )
-        raise InputError(f"the graph has no path to walk: no training edge {need}")
+    folder = OutFolder(out, "walks", graphs, names=(TRAIN, DEV, PLOT))
+    folder.check()
+
+    graph = read_graph(graphs)
     count = count or 2 * int(graph.walkable.sum())
-    dev_count = min(max(1, round(dev_share * count)), MAX_DEV, count - 1) if can_start(dev).any() else 0
+    train, dev = split_graph(graph, dev_share, seed, turn)
+    del graph  # its edges are in the two parts now, and ASER's take much memory
+
+    with folder.replacing() as [train_file, dev_file, plot_file]:
+        tally, dev_tally = write_walks(train, dev, train_file, dev_file, count, dev_share, seed, max_hops)
+
+        from minicoco.plots import plot_walks  # matplotlib is slow to import
+
+        plot_walks(tally.hops, tally.relations, plot_file)
+    say(f"{out / TRAIN}: {tally}")
+    say(f"{out / DEV}: {dev_tally}")
+
+
+def split_graph(graph: Graph, dev_share: float, seed: int, turn: float = 0.0) -> tuple[Graph, Graph]:
+    """(train, dev). Edges are held out before walking, since two walks may share an edge."""
+    rng = np.random.default_rng(seed)
+    if turn:
+        graph = graph.turned(turn, rng)
+    train, dev = graph.split(dev_share, rng)
+
+    no_path = "the graph has no path to walk: no training edge"
+    if not train.walkable.any():
+        raise InputError(f"{no_path} has a connective")
+    if not can_start(train).any():
+        raise InputError(f"{no_path} starts at an event of frequency above {MIN_FREQUENCY}")
     say(f"{len(graph.events):,} events, {len(train.edges):,} edges for training, {len(dev.edges):,} for dev")
-    del graph
+    return train, dev
 
-    tallies = Tally(), Tally()
-    # Both files or neither: new training walks beside old dev walks would leak.
-    with atomic(out / "train.jsonl") as train_file, atomic(out / "dev.jsonl") as dev_file:
-        parts = (train_file, train, dev, count - dev_count), (dev_file, dev, train, dev_count)
-        for (file, own, other, n), tally in zip(parts, tallies, strict=True):
-            walks = Walker(own, other, rng, max_hops).walks(n) if n else ()
-            bar = tqdm(walks, total=n, unit=" walks", unit_scale=True, delay=2, leave=False, disable=None)
-            with file.open("wb") as lines:
-                lines.writelines(map(json_line, tally.records(bar)))
-    say(f"{out / 'train.jsonl'}: {tallies[0]}")
-    say(f"{out / 'dev.jsonl'}: {tallies[1] if dev_count else 'empty, so train without --dev'}")
 
-    from minicoco.plots import plot_walks  # matplotlib is slow to import
+def write_walks(
+    train: Graph,
+    dev: Graph,
+    train_file: Path,
+    dev_file: Path,
+    count: int,
+    dev_share: float,
+    seed: int,
+    max_hops: int = MAX_HOPS,
+) -> tuple[Tally, Tally]:
+    """Share `count` walks between the two parts of a graph, and write each part's to its file."""
+    rng = Random(seed)
 
-    plot_walks(tallies[0].hops, tallies[0].relations, out / "walks.png")
+    def write(graph: Graph, other: Graph, n: int, file: Path) -> Tally:
+        tally = Tally()
+        walks = Walker(graph, other, rng, max_hops).walks(n) if n else ()
+        bar = tqdm(walks, total=n, unit=" walks", unit_scale=True, delay=2, leave=False, disable=None)
+        dump_jsonl(file, map(_record, tally.counting(bar)))
+        return tally
+
+    dev_count = 0
+    if can_start(dev).any():
+        wanted = max(1, round(dev_share * count))
+        dev_count = min(wanted, MAX_DEV, count - 1)  # training keeps at least one
+    train_tally = write(train, dev, count - dev_count, train_file)
+    dev_tally = write(dev, train, dev_count, dev_file)
+    return train_tally, dev_tally
+
+
+def _record(walk: Walk) -> Row:
+    return {
+        "events": walk.events,
+        "relations": walk.relations,
+        "positive": walk.positive,
+        "negative": walk.negative,
+    }
 
 
 @cache
 def _relation(name: str) -> str:
-    if (relation := NAMES[spelling(name)]) not in CONNECTIVES:
+    relation = NAMES[spelling(name)]
+    if relation not in CONNECTIVES:
         raise ValueError(f"{relation} has no connective, so a walk cannot use it")
     return relation
 
 
 def _walk(row: Row) -> Walk:
     events, names = row["events"], row["relations"]
-    positive, negative = row.get("positive"), row.get("negative")
-    if not (isinstance(events, list) and isinstance(names, list) and len(events) == len(names) + 1 > 1):
+    are_lists = isinstance(events, list) and isinstance(names, list)
+    if not (are_lists and len(events) >= 2 and len(names) == len(events) - 1):
         raise ValueError("a walk needs a list of two or more events, and a list of one relation fewer")
+    walk = Walk([text(event, "an event") for event in events], [_relation(str(name)) for name in names])
+
+    positive, negative = row.get("positive"), row.get("negative")
     if (positive is None) != (negative is None):
         raise ValueError("a walk needs both a positive and a negative, or neither")
-    walk = Walk([*map(text, events, repeat("an event"))], [*map(_relation, map(str, names))])
     if positive is not None:
-        walk.positive, walk.negative = text(positive, "positive"), text(negative, "negative")
+        walk.positive = text(positive, "positive")
+        walk.negative = text(negative, "negative")
     return walk
 
 
-def read_walks(path: Path) -> Sequence[Walk]:
-    return OnDisk(path, _walk)
+def read_walks(path: Path, leave_out: Callable[[Walk], bool] | None = None) -> OnDisk[Walk]:
+    return OnDisk(path, _walk, leave_out)

@@ -8,8 +8,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-from data_prep.built_in import FOLDER
 from data_prep.datasets.aser import WEIGHTS
+from data_prep.sample import FOLDER
 from minicoco.graph import CONNECTIVES, RELATIONS
 
 FAMILIES = ["bert", "roberta", "gpt2"]

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from data_prep import built_in
+from data_prep import sample
 from tests.builders import FAMILIES, build_model, read_rows, write_rows
 
 
@@ -26,7 +26,7 @@ def data(tmp_path_factory):
     """Task -> a folder with the built-in sample's train.jsonl, and the start of its dev.jsonl."""
     folders = {task: tmp_path_factory.mktemp(task) for task in ("cocolm", "eigen")}
     for task, folder in folders.items():
-        built_in.prepare(task, folder)
+        sample.prepare(task, folder)
         write_rows(folder / "dev.jsonl", read_rows(folder / "dev.jsonl")[:101])
     return folders
 

@@ -12,7 +12,7 @@ import eval as evaluation
 import generate
 import train
 from data_prep.__main__ import main as prepare
-from data_prep.built_in import FOLDER
+from data_prep.sample import FOLDER
 from minicoco.eigen import grow_graph
 from minicoco.graph import CONNECTIVES
 from minicoco.influences import Influence
@@ -65,7 +65,9 @@ def test_bad_input_gives_one_line(tiny, tmp_path, monkeypatch, arguments, messag
 
 def test_a_users_table_trains_generates_and_draws_with_its_own_relations(tiny, tmp_path, capsys):
     table, train_file, dev, out = (tmp_path / name for name in ("mine.csv", "train", "dev", "out"))
-    rows = "".join(f"{i};p{i};rain;Prevents;fire\n{i};p{i};rain;costs $5 or $6;mud\n" for i in range(11))
+    rows = "".join(
+        f"{i};p{i};rain {i};Prevents;fire\n{i};p{i};rain {i};costs $5 or $6;mud\n" for i in range(11)
+    )
     table.write_text(f"ID;Passage;Source;Relation;Target\n{rows}")
     call(prepare, "influences", "--table", table, "--out", train_file, "--dev-out", dev)
     assert [row["passage"] for row in read_rows(dev)] == ["p0", "p0", "p10", "p10"] and len(
@@ -121,11 +123,11 @@ def test_walks_repeat_with_the_seed_in_any_process(tmp_path):
 def test_a_graph_gives_82_influences_with_its_reverses(tmp_path):
     graph = write_rows(tmp_path / "graph.jsonl", read_rows(FOLDER / "processes_dev.jsonl")[:1])
     for options, count in (([], 82), (["--no-reverse"], 41)):
-        call(prepare, "influences", "--graphs", graph, "--out", tmp_path / "out.jsonl", *options)
+        call(prepare, "influences", "--graphs", graph, "--all-graphs --out", tmp_path / "out.jsonl", *options)
         rows = read_rows(tmp_path / "out.jsonl")
         assert len(rows) == count and list(rows[0]) == ["passage", "source", "relation", "hop", "target"]
     with pytest.raises(InputError, match="also an input"):
-        call(prepare, "influences", "--graphs", graph, "--out", graph)
+        call(prepare, "influences", "--graphs", graph, "--all-graphs --out", graph)
 
 
 def test_generate_keeps_each_row_and_eval_scores_it(tiny, data, tmp_path, capsys):

@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from data_prep.built_in import FOLDER
 from data_prep.datasets import wiqa
+from data_prep.sample import FOLDER
 from minicoco import eigen
 from minicoco.checkpoint import Checkpoint
 from minicoco.influences import Influence

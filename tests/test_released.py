@@ -7,7 +7,7 @@ import pytest
 
 import generate
 import train
-from data_prep import built_in
+from data_prep import sample
 from minicoco.support.files import checksum
 from tests.builders import read_rows
 from tests.processes import ROOT, assert_same_log, call, scores
@@ -40,9 +40,6 @@ def test_predictions_are_scored(capsys, task, count):
     assert scores(capsys, "compare", predictions, predictions)["n"] == count
 
 
-@pytest.mark.parametrize(
-    ("task", "expected"), [("cocolm", "a0fbfe56f20c2ab0"), ("eigen", "90ac6a4946c5d322")]
-)
-def test_the_built_in_sample_keeps_the_checksum_that_runs_on_it_resume_by(tmp_path, task, expected):
-    built_in.prepare(task, tmp_path)
-    assert checksum(tmp_path / "train.jsonl") == expected
+def test_the_built_in_influences_keep_the_checksum_that_runs_on_them_resume_by(tmp_path):
+    sample.prepare("eigen", tmp_path)
+    assert checksum([tmp_path / "train.jsonl"]) == "90ac6a4946c5d322"

@@ -5,8 +5,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from data_prep.built_in import FOLDER
 from data_prep.graphs import read_graph
+from data_prep.sample import FOLDER
 from data_prep.walks import make_walks, read_walks
 from minicoco.graph import CO_OCCURRENCE, CONNECTIVES, Graph
 from minicoco.support.messages import InputError

@@ -1,7 +1,11 @@
-"""MATRES (Ning et al. 2018): annotation files, joined to the TimeML documents that they point into."""
+"""MATRES (Ning et al. 2018): annotation files, joined to the TimeML documents that they point into.
+
+Its folder holds three annotation files and, at any depth, the documents.
+"""
 
 import re
 from bisect import bisect
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,12 +17,25 @@ from minicoco.items import Item
 from minicoco.support.messages import InputError, say
 
 CLASSES = ["before", "after", "equal", "vague"]
-TRAIN, TEST = ["timebank.txt", "aquaint.txt"], "platinum.txt"
+TRAIN = ["timebank.txt", "aquaint.txt"]
+TEST = "platinum.txt"
 COLUMNS = dict.fromkeys(["document", "verb1", "verb2", "eiid1", "eiid2", "label"], ())
 # TimeML marks no sentences. One ends at a stop after a word that is no initial or title, before a capital.
 SENTENCE_END = re.compile(
     r"""(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs|\bGen|\bSen|\bRep)[.!?]["')]* (?=["'`(]*[A-Z])"""
 )
+
+
+def split_path(folder: Path, split: str) -> Path:
+    """What to read of the folder for "train", "dev" or "test"."""
+    if split == "dev":
+        raise InputError("MATRES has no dev file; leave --dev out, and the last documents are held out")
+    return folder / TEST if split == "test" else folder
+
+
+def files(folder: Path) -> list[Path]:
+    """The annotations and the documents. Stored runs know their data by these files in this order."""
+    return sorted([*folder.glob("*.txt"), *folder.rglob("*.tml")])
 
 
 @dataclass
@@ -29,16 +46,21 @@ class Document:
 
 
 def _document(path: Path) -> Document:
-    root, starts, text = read_xml(path), {}, ""
+    root = read_xml(path)
+    text = ""
+    starts = {}  # event id -> where its word starts
 
     def add(piece: str | None) -> None:
+        """Extend the text, keeping single spaces between its words."""
         nonlocal text
         piece = re.sub(r"\s+", " ", piece or "")
-        text += piece.lstrip() if text[-1:] in ("", " ") else piece
+        after_space = not text or text.endswith(" ")
+        text += piece.lstrip() if after_space else piece
 
     def visit(element: Element) -> None:
         if element.tag == "EVENT":
-            add(" " if (element.text or "")[:1].isspace() else "")
+            if element.text and element.text[0].isspace():  # the word starts after that space
+                add(" ")
             starts[element.get("eid")] = len(text)
         add(element.text)
         for child in element:
@@ -47,46 +69,70 @@ def _document(path: Path) -> Document:
 
     for body in root.iter("TEXT"):
         visit(body)
+
     # An annotation names an instance, whose number need not be that of its event.
-    instances = {x.get("eiid", ""): x.get("eventID") for x in root.iter("MAKEINSTANCE")}
-    events = {instance: starts[event] for instance, event in instances.items() if event in starts}
-    return Document(text, events, [0, *(match.end() for match in SENTENCE_END.finditer(text)), len(text)])
+    events = {}
+    for instance in root.iter("MAKEINSTANCE"):
+        if instance.get("eventID") in starts:
+            events[instance.get("eiid", "")] = starts[instance.get("eventID")]
+    sentence_ends = [match.end() for match in SENTENCE_END.finditer(text)]
+    return Document(text, events, [0, *sentence_ends, len(text)])
+
+
+def _only_version(copies: list[Path]) -> Document:
+    """A folder may hold a document twice, say as annotated and as some system's output."""
+    document = _document(copies[0])
+    for copy in copies[1:]:
+        if _document(copy) != document:
+            raise InputError(f"{copies[0]} and {copy} are one document with different contents; remove one")
+    return document
+
+
+def _name(spelling: str) -> str:
+    return spelling.lower().replace("sarcozy", "sarkozy")  # copies of MATRES differ in this one name
+
+
+def _item(row: Row, document: Document) -> Item | None:
+    """A pair of events in the sentences from one to the other, or None if the document lacks either."""
+    label = one_of(row["label"], CLASSES, "label")
+    instances = [f"ei{whole(row[column], column)}" for column in ("eiid1", "eiid2")]
+    if any(instance not in document.events for instance in instances):
+        return None
+
+    starts = [document.events[instance] for instance in instances]
+    for start, verb in zip(starts, (row["verb1"], row["verb2"]), strict=True):
+        if document.text[start : start + len(verb)].lower() != verb.lower():
+            raise ValueError(f"the TimeML has {document.text[start : start + 20]!r} where {verb!r} should be")
+
+    first = document.sentences[bisect(document.sentences, min(starts)) - 1]
+    last = document.sentences[bisect(document.sentences, max(starts))]
+    context = document.text[first:last].rstrip()
+    marks = tuple(start - first for start in starts)
+    return Item(((context,),), label, _name(row["document"]), marks)
 
 
 def read(path: Path) -> list[Item]:
-    """`path` is an annotation file, or their folder for the training ones. The TimeML is under it too."""
-    folder, files = (path, [path / name for name in TRAIN]) if path.is_dir() else (path.parent, [path])
+    """`path` is an annotation file, or their folder for the training ones."""
+    folder = path if path.is_dir() else path.parent
+    annotations = [folder / name for name in TRAIN] if path.is_dir() else [path]
 
-    def key(name: str) -> str:
-        return name.lower().replace("sarcozy", "sarkozy")  # copies differ in this one name
+    copies = defaultdict(list)  # a document's name -> the files that hold it
+    for file in sorted(folder.rglob("*.tml")):
+        copies[_name(file.stem)].append(file)
 
-    paths = {key(file.stem): file for file in sorted(folder.rglob("*.tml"))}
-    document_of = cache(_document)
+    @cache
+    def document(spelling: str) -> Document:
+        if _name(spelling) not in copies:
+            raise ValueError(f"there is no {spelling}.tml under {folder}")
+        return _only_version(copies[_name(spelling)])
 
-    def pair(row: Row) -> Item | None:
-        if key(row["document"]) not in paths:
-            raise ValueError(f"there is no {row['document']}.tml under {folder}")
-        document, label = (
-            document_of(paths[key(row["document"])]),
-            one_of(row["label"], CLASSES, "label"),
-        )
-        instances = [f"ei{whole(row[name], name)}" for name in ("eiid1", "eiid2")]
-        if not set(instances) <= document.events.keys():
-            return None
-        marks = [document.events[instance] for instance in instances]
-        for mark, verb in zip(marks, (row["verb1"], row["verb2"]), strict=True):
-            if not document.text[mark : mark + len(verb)].lower().startswith(verb.lower()):
-                raise ValueError(
-                    f"the TimeML has {document.text[mark : mark + 20]!r} where {verb!r} should be"
-                )
-        first = document.sentences[bisect(document.sentences, min(marks)) - 1]
-        last = document.sentences[bisect(document.sentences, max(marks))]
-        context = document.text[first:last].rstrip()  # the sentences from one event to the other
-        return Item(((context,),), label, key(row["document"]), tuple(mark - first for mark in marks))
-
-    pairs = [item for file in files for item in read_table(file, COLUMNS, 6, pair)]
-    if not any(pairs):
+    pairs: list[Item | None] = []
+    for file in annotations:
+        pairs += read_table(file, COLUMNS, 6, lambda row: _item(row, document(row["document"])))
+    items = [item for item in pairs if item]
+    if not items:
         raise InputError(f"{path}: no pair names events that the TimeML has")
-    if skipped := pairs.count(None):
+    skipped = len(pairs) - len(items)
+    if skipped:
         say(f"{path}: {skipped} of {len(pairs):,} pairs name an event that the TimeML lacks, and are skipped")
-    return [item for item in pairs if item]
+    return items

@@ -158,12 +158,13 @@ def test_a_non_finite_update_reaches_no_checkpoint(command, tmp_path, monkeypatc
 
 
 def test_a_finished_run_is_left_alone_and_another_is_refused(command, data, tiny, tmp_path):
+    fewer = write_rows(tmp_path / "fewer.jsonl", read_rows(data["eigen"] / "train.jsonl")[:20])
     train.main(command("eigen", tmp_path))
     before = contents(tmp_path)
     train.main(command("eigen", tmp_path, "--micro-batch-size 2 --log-every 3"))
     for options, message in (
         ("--lr 0.5", "lr was 0.001"),
-        (f"--train {data['eigen']}/dev.jsonl", "train data was"),
+        (f"--train {fewer}", "train data was"),
     ):
         with pytest.raises(InputError, match=message):
             train.main(command("eigen", tmp_path, options))

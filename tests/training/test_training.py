@@ -44,12 +44,18 @@ def test_a_tiny_model_learns_and_the_log_says_so(command, tmp_path, task, family
 @pytest.mark.parametrize("family", ["bert", "roberta"])
 def test_both_auxiliary_heads_learn_a_made_up_rule(command, tmp_path, family):
     """The tail gives the relation away, and the candidate its own label."""
-    rows = [
-        {"events": ["i am late", tail], "relations": [relation], "positive": "the bus", "negative": "the dog"}
-        for tail, relation in (("i run", "Result"), ("i sleep", "Reason"))
-    ]
-    data, out = write_rows(tmp_path / "walks.jsonl", rows * 20), tmp_path / "out"
-    options = f"--train {data} --dev {data} --max-steps 150 --eval-every 150 --batch-size 16 --lr 3e-3"
+
+    def walks(name, heads):
+        rows = [
+            {"events": [head, tail], "relations": [relation], "positive": "the bus", "negative": "the dog"}
+            for head in heads
+            for tail, relation in (("i run", "Result"), ("i sleep", "Reason"))
+        ]
+        return write_rows(tmp_path / name, rows * 10)
+
+    data, dev = walks("train", ["i am late", "we are tired"]), walks("dev", ["i am tired"])
+    out = tmp_path / "out"
+    options = f"--train {data} --dev {dev} --max-steps 150 --eval-every 150 --batch-size 16 --lr 3e-3"
     train.main(command("cocolm", out, f"{options} --masking connectives --dropout 0", family))
     assert log_of(out)[-1]["dev_relation_accuracy"] == log_of(out)[-1]["dev_cooccurrence_accuracy"] == 100
 
