@@ -19,12 +19,13 @@ class Downstream:
     read: Callable[[Path], list[Item]]
     classes: list[str]
     dev_documents: int = -100  # without --dev, the first so many are held out; the last, if negative
+    f1_without: str | None = None
 
 
 DOWNSTREAM = {
     "copa": Downstream(copa.read, CHOICES),
     "storycloze": Downstream(storycloze.read, CHOICES, 100),
-    "matres": Downstream(matres.read, matres.CLASSES, -21),
+    "matres": Downstream(matres.read, matres.CLASSES, -21, f1_without="vague"),
     "wiqa": Downstream(wiqa.read, wiqa.CLASSES, -77),
 }
 

@@ -139,6 +139,7 @@ class Checkpoint:
         if fresh:
             say(f"{self.name} lacks these heads, which start from random values: {', '.join(fresh)}")
         model.load_state_dict(state, assign=True)
+        model.fresh = fresh
         return model.eval()
 
     def save(self, model: Transformer, out: Path, notes: dict[str, Any]) -> None:

@@ -104,6 +104,8 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
+    fresh: list[str]  # the heads that its checkpoint lacked, and that started from random values
+
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config

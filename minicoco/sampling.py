@@ -76,7 +76,7 @@ def _generate(
 def consensus(texts: list[str]) -> str:
     """The sample that agrees most with the others, by ROUGE-L."""
     counts = Counter(texts)
-    split = {text: words(text, prediction=True) for text in counts}
+    split = {text: words(text) for text in counts}
     return max(
         counts, key=lambda text: sum(n * rouge_l(split[text], split[other]) for other, n in counts.items())
     )

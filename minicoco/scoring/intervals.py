@@ -1,27 +1,42 @@
-"""95% bootstrap intervals for any score that is a formula on summed counts."""
+"""95% bootstrap intervals for any score that is a formula on summed counts.
+
+Another test set would have given another score. To see by how much, draw many test sets from the one
+that we have, with replacement, score each, and keep the middle 95% of those scores.
+"""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
 RESAMPLES = 1000
 MAX_UNITS = 1000  # more documents than this are resampled in random bundles, which is as valid and faster
 
-Formula = Callable[[list[float]], dict[str, float]]
+# From summed counts to named scores. To score all resamples at once, each count may also be an array
+# with a sum for each resample, and then so is each score.
+Formula = Callable[[np.ndarray], dict[str, float]]
+
+
+@lru_cache(16)  # the parts of a report mostly have the same documents
+def _draw(documents: int) -> tuple[np.ndarray, np.ndarray]:
+    """The unit that each document belongs to, and how often each resample draws each unit.
+    The seed is fixed, so that the same predictions always get the same interval."""
+    rng = np.random.default_rng(0)
+    units = min(documents, MAX_UNITS)
+    unit_of_document = rng.permutation(documents) % units
+    draws = rng.integers(units, size=(RESAMPLES, units))
+    times_drawn = np.array([np.bincount(draw, minlength=units) for draw in draws], float)
+    return unit_of_document, times_drawn
 
 
 def intervals(rows: np.ndarray, documents: Sequence[str], formula: Formula) -> dict[str, list[float]]:
     """`rows` holds each item's counts. Items of one document are not independent, so whole documents
     are resampled. One document alone gives no interval."""
-    rng, numbers = np.random.default_rng(0), {name: i for i, name in enumerate(dict.fromkeys(documents))}
-    units = min(len(numbers), MAX_UNITS)
-    if units < 2:
+    numbers = {name: i for i, name in enumerate(dict.fromkeys(documents))}
+    if len(numbers) < 2:
         return {}
-    unit = (rng.permutation(len(numbers)) % units)[[numbers[name] for name in documents]]
-    sums = np.stack([np.bincount(unit, column, units) for column in rows.T], axis=1)  # (units, counts)
-    draws = rng.integers(units, size=(RESAMPLES, units)) + units * np.arange(RESAMPLES)[:, None]
-    times = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)  # each unit is drawn
-    results = [formula(totals) for totals in (times @ sums).tolist()]
-    return {
-        key: np.percentile([result[key] for result in results], [2.5, 97.5]).tolist() for key in results[0]
-    }
+    unit_of_document, times_drawn = _draw(len(numbers))
+    unit_of_item = unit_of_document[[numbers[name] for name in documents]]
+    sums = np.array([np.bincount(unit_of_item, weights=column) for column in rows.T])  # (counts, units)
+    totals = sums @ times_drawn.T  # (counts, resamples)
+    return {name: np.percentile(scores, [2.5, 97.5]).tolist() for name, scores in formula(totals).items()}

@@ -2,17 +2,20 @@
 
 import shutil
 import subprocess
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+
+import numpy as np
 
 from minicoco.scoring.metrics import words
 from minicoco.support.messages import InputError
 
-COUNTS = 23  # the scorer's statistics: both lengths first; chunks and both sides' matched words last
+COMMAND = "java -Xmx2G -Dfile.encoding=UTF-8 -jar meteor-1.5.jar - - -stdio -l en -norm"
 
 
 class Meteor:
-    """The scorer gives each pair's counts, and the score of any sum of them."""
+    """The scorer gives each prediction's counts, and the score of any sum of them."""
 
     def __init__(self) -> None:
         package = find_spec("pycocoevalcap")
@@ -21,29 +24,43 @@ class Meteor:
         if not shutil.which("java"):
             raise InputError("METEOR needs Java, and there is no `java` on the PATH")
         folder = Path(package.submodule_search_locations[0], "meteor")
-        command = "java -Xmx2G -Dfile.encoding=UTF-8 -jar meteor-1.5.jar - - -stdio -l en -norm"
         self.java = subprocess.Popen(
-            command.split(), cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            COMMAND.split(), cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
 
-    def _ask(self, *fields: str, lines: int = 1) -> list[float]:
-        assert self.java.stdin and self.java.stdout
-        self.java.stdin.write(" ||| ".join(fields).encode() + b"\n")
+    def _send(self, *fields: str) -> None:
+        assert self.java.stdin
+        # The scorer parts its fields at "|||", so a text may not hold that.
+        line = " ||| ".join(field.replace("|||", "") for field in fields)
+        self.java.stdin.write(line.encode() + b"\n")
         self.java.stdin.flush()
-        answer = [self.java.stdout.readline() for _ in range(lines)][-1]
-        if not answer:
+
+    def _receive(self) -> list[float]:
+        assert self.java.stdout
+        line = self.java.stdout.readline()
+        if not line:
             raise InputError("the METEOR scorer stopped; see Java's message above")
-        return [float(number) for number in answer.split()]
+        return [float(number) for number in line.split()]
 
-    def counts(self, *, prediction: str, reference: str) -> list[float]:
-        sides = words(reference), words(prediction, prediction=True)
-        row = self._ask("SCORE", *(" ".join(side).replace("|||", "") for side in sides))
-        if row[-3:] == [1, *row[:2]]:  # when it sums, the scorer counts no chunk for a perfect match
-            row[-3] = 0
-        return row
+    def counts(self, prediction: str, references: Sequence[str]) -> list[float]:
+        """Against the reference that suits the prediction best."""
+        texts = [" ".join(words(text)) for text in (*references, prediction)]
+        self._send("SCORE", *texts)
+        our_length, their_length, *others, chunks, ours_matched, theirs_matched = self._receive()
+        # METEOR fines a match for each chunk that it falls into. When the scorer does the summing, it
+        # lets a perfect match off its one chunk. We sum for it, so we must do that too.
+        if chunks == 1 and (ours_matched, theirs_matched) == (our_length, their_length):
+            chunks = 0
+        return [our_length, their_length, *others, chunks, ours_matched, theirs_matched]
 
-    def scores(self, totals: list[float]) -> dict[str, float]:
-        return {"meteor": 100 * self._ask("EVAL", " ".join(map(str, totals)), lines=2)[0]}
+    def _score(self, total: np.ndarray) -> float:
+        self._send("EVAL", " ".join(map(str, total.tolist())))
+        self._receive()  # the score of each row that it was sent comes before the score of them all
+        [score] = self._receive()
+        return score
+
+    def scores(self, totals: np.ndarray) -> dict[str, float]:
+        return {"meteor": 100 * np.apply_along_axis(self._score, 0, totals)}
 
     def __enter__(self) -> "Meteor":
         return self

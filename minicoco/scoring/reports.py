@@ -1,132 +1,214 @@
 """Scores with intervals for a set of predictions, beside trivial baselines, or against another set."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from minicoco.scoring import metrics
+from minicoco.scoring.answers import Answer, Metric, pooled
 from minicoco.scoring.intervals import Formula, intervals
-from minicoco.scoring.meteor import COUNTS, Meteor
-from minicoco.support.messages import InputError
+from minicoco.support.messages import InputError, printable
 
 CONSTANT = "more"  # the trivial influence, which gets many polarities right
 METHOD = "in brackets: 95% bootstrap intervals over passages or documents"
+# The headings of the two tables for generated text.
+ROW_BY_ROW = "row by row"
+POOLED = "pooled targets"
 
-Report = tuple[dict[str, Any], str]  # for --json, and for people
-
-
-@dataclass(slots=True)
-class Answer:
-    question: str  # what identifies the item to a reader
-    document: str
-    groups: list[str]  # the parts of the report that it also counts in
-    prediction: str
-    reference: str
-    source: str | None = None  # of an influence
+Summary = dict[str, Any]  # n, each score, and their intervals
 
 
-@dataclass(frozen=True)
-class Metric:
-    counts: Callable[..., list[float]]  # of a prediction and a reference
-    formula: Formula
-    settings: str
-    generative: bool = False
-
-    def rows(self, answers: list[Answer], predictions: list[str] | None = None) -> np.ndarray:
-        pairs = zip(predictions or [answer.prediction for answer in answers], answers, strict=True)
-        return np.array(
-            [self.counts(prediction=text, reference=answer.reference) for text, answer in pairs], float
-        )
-
-    def with_meteor(self, meteor: Meteor) -> "Metric":
-        return replace(
-            self,
-            counts=lambda **pair: self.counts(**pair) + meteor.counts(**pair),
-            formula=lambda totals: self.formula(totals[:-COUNTS]) | meteor.scores(totals[-COUNTS:]),
-            settings=f"{self.settings}, METEOR 1.5",
-        )
+class Report(NamedTuple):
+    result: dict[str, Any]  # for --json
+    text: str  # for people
 
 
-TEXT = Metric(metrics.counts, metrics.scores, metrics.SETTINGS, generative=True)
-ACCURACY = Metric(metrics.label_counts, metrics.accuracy, "accuracy over all items")
-ACCURACY_AND_F1 = Metric(metrics.label_counts, metrics.accuracy_and_f1, "F1 takes vague as no relation")
+class Counted(NamedTuple):
+    answers: list[Answer]
+    rows: np.ndarray  # (answers, counts)
+
+    def only(self, indices: list[int]) -> "Counted":
+        return Counted([self.answers[i] for i in indices], self.rows[indices])
 
 
-def _summary(rows: np.ndarray, answers: list[Answer], formula: Formula) -> dict[str, Any]:
-    bounds = intervals(rows, [answer.document for answer in answers], formula)
-    return {"n": len(rows), **formula(rows.sum(0).tolist()), "intervals": bounds}
+def _count(metric: Metric, answers: list[Answer], predictions: Iterable[str]) -> Counted:
+    rows = map(metric.counts, predictions, [answer.references for answer in answers])
+    return Counted(answers, np.fromiter(chain.from_iterable(rows), float).reshape(len(answers), -1))
 
 
-def _by_group(rows: np.ndarray, answers: list[Answer], formula: Formula) -> dict[str, dict[str, Any]]:
+def _recount(metric: Metric, counted: Counted, answers: list[Answer], predictions: list[str]) -> Counted:
+    """The same predictions against other references. Counting is the slow part of scoring, and pooling
+    leaves most rows as they were, so only the others are counted again."""
+    rows = counted.rows.copy()
+    for i, (old, new) in enumerate(zip(counted.answers, answers, strict=True)):
+        if old.references != new.references:
+            rows[i] = metric.counts(predictions[i], new.references)
+    return Counted(answers, rows)
+
+
+def _summary(counted: Counted, formula: Formula) -> Summary:
+    scores = {name: float(value) for name, value in formula(counted.rows.sum(0)).items()}
+    documents = [answer.document for answer in counted.answers]
+    return {"n": len(documents), **scores, "intervals": intervals(counted.rows, documents, formula)}
+
+
+def _members(answers: list[Answer]) -> dict[str, list[int]]:
+    """The answers of each group, in the order of EIGEN's tables: the two directions, then the forward
+    relations, then the reverse ones."""
     members = defaultdict(list)
     for i, answer in enumerate(answers):
         for name in answer.groups:
             members[name].append(i)
     order = sorted(members, key=lambda name: (name not in ("forward", "reverse"), "-by" in name, name))
-    return {
-        name: _summary(rows[members[name]], [answers[i] for i in members[name]], formula) for name in order
-    }
+    return {name: members[name] for name in order}
 
 
-def _table(summaries: dict[str, dict[str, Any]]) -> list[str]:
-    keys = [key for key in next(iter(summaries.values())) if key not in ("n", "intervals")]
-    cells = [["", "n", *keys]]
+def _by_group(counted: Counted, formula: Formula) -> dict[str, Summary]:
+    members = _members(counted.answers)
+    return {name: _summary(counted.only(indices), formula) for name, indices in members.items()}
+
+
+def _cell(summary: Summary, key: str) -> str:
+    if key not in summary["intervals"]:
+        return f"{summary[key]:.1f}"
+    low, high = summary["intervals"][key]
+    return f"{summary[key]:.1f} [{low:.1f}, {high:.1f}]"
+
+
+def _table(heading: str, summaries: dict[str, Summary]) -> str:
+    first = next(iter(summaries.values()))
+    keys = [key for key in first if key not in ("n", "intervals")]
+    rows = [[heading, "n", *keys]]
     for name, summary in summaries.items():
-        bounds = {key: " [{:.1f}, {:.1f}]".format(*pair) for key, pair in summary["intervals"].items()}
-        cells.append([name, str(summary["n"]), *(f"{summary[key]:.1f}{bounds.get(key, '')}" for key in keys)])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+        rows.append([printable(name, keep=""), str(summary["n"]), *(_cell(summary, key) for key in keys)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n".join(lines)
+
+
+def _both(row_by_row: Report, against_pool: Report) -> Report:
+    """The paper's scores keep the top level, and the pooled ones have the same keys under "pooled"."""
+    result = row_by_row.result | {"pooled": against_pool.result}
+    return Report(result, f"{row_by_row.text}\n\n{against_pool.text}")
+
+
+def _baselines(answers: list[Answer], metric: Metric) -> dict[str, list[str]]:
+    """Predictions that need no model. A score shows skill only as far as it beats theirs."""
+    if metric.generative:
+        constant = CONSTANT
+    else:
+        labels = Counter(chain.from_iterable(answer.references for answer in answers))
+        [(constant, _)] = labels.most_common(1)
+    baselines = {f'always "{constant}"': [constant] * len(answers)}
+    sources = [answer.source for answer in answers]
+    if all(sources):
+        baselines["copy the source"] = sources
+    return baselines
+
+
+def _scores(heading: str, model: Counted, trivial: dict[str, Counted], formula: Formula) -> Report:
+    # EIGEN's Table 2 covers the forward relations only, so the baselines are also given for those.
+    forward = [i for i, answer in enumerate(model.answers) if "forward" in answer.groups]
+    baselines = {}
+    for name, counted in trivial.items():
+        baselines[name] = _summary(counted, formula)
+        if 0 < len(forward) < len(model.answers):
+            baselines[f"{name}, forward"] = _summary(counted.only(forward), formula)
+    overall = _summary(model, formula)
+    groups = _by_group(model, formula)
+    result = overall | {"baselines": baselines, "groups": groups}
+    return Report(result, _table(heading, {"all": overall} | baselines | groups))
 
 
 def score(answers: list[Answer], metric: Metric) -> Report:
-    rows = metric.rows(answers)
-    overall, groups = _summary(rows, answers, metric.formula), _by_group(rows, answers, metric.formula)
-    constant = CONSTANT if metric.generative else Counter(a.reference for a in answers).most_common(1)[0][0]
-    trivial = {f'always "{constant}"': [constant] * len(answers)}
-    if all(sources := [answer.source or "" for answer in answers]):
-        trivial["copy the source"] = sources
-    baselines, forward = {}, [i for i, answer in enumerate(answers) if "forward" in answer.groups]
-    for name, texts in trivial.items():
-        counts = metric.rows(answers, texts)
-        baselines[name] = _summary(counts, answers, metric.formula)
-        if 0 < len(forward) < len(answers):  # the rows of EIGEN's Table 2
-            baselines[f"{name}, forward"] = _summary(
-                counts[forward], [answers[i] for i in forward], metric.formula
-            )
+    predictions = [answer.prediction for answer in answers]
+    baselines = _baselines(answers, metric)
+    model = _count(metric, answers, predictions)
+    trivial = {name: _count(metric, answers, texts) for name, texts in baselines.items()}
+    report = _scores(ROW_BY_ROW if metric.generative else "", model, trivial, metric.formula)
+    if metric.generative:
+        pool = pooled(answers)
+        model = _recount(metric, model, pool, predictions)
+        trivial = {name: _recount(metric, trivial[name], pool, texts) for name, texts in baselines.items()}
+        report = _both(report, _scores(POOLED, model, trivial, metric.formula))
     settings = f"{metric.settings}; {METHOD}"
-    result = overall | {"baselines": baselines, "groups": groups, "settings": settings}
-    return result, "\n".join([*_table({"all": overall} | baselines | groups), settings])
+    return Report(report.result | {"settings": settings}, f"{report.text}\n{settings}")
 
 
-def compare(a: list[Answer], b: list[Answer], metric: Metric, show: int) -> Report:
-    """B minus A. Both are resampled together, so what is hard for both does not widen the interval."""
+def _check_same_items(a: list[Answer], b: list[Answer]) -> None:
     if len(a) != len(b):
         raise InputError(f"the files hold {len(a)} and {len(b)} items; both must answer the same items")
     for number, (x, y) in enumerate(zip(a, b, strict=True), 1):
-        if (x.question, x.document, x.reference) != (y.question, y.document, y.reference):
+        if (x.question, x.document, x.references) != (y.question, y.document, y.references):
             raise InputError(
                 f"item {number} differs; both files must answer the same items in the same order"
             )
-    rows_a, rows_b = metric.rows(a), metric.rows(b)
-    both, half = np.hstack([rows_a, rows_b]), rows_a.shape[1]
 
-    def difference(totals: list[float]) -> dict[str, float]:
-        first, second = metric.formula(totals[:half]), metric.formula(totals[half:])
-        return {key: second[key] - first[key] for key in first}
 
-    sides = {"A": _summary(rows_a, a, metric.formula), "B": _summary(rows_b, b, metric.formula)}
-    overall, groups = _summary(both, a, difference), _by_group(both, a, difference)
+def _differences(heading: str, a: Counted, b: Counted, formula: Formula) -> Report:
+    """What is hard for both should not widen the interval of their difference. So each item's two sets
+    of counts go in one row, and are resampled together."""
+    both = Counted(a.answers, np.hstack([a.rows, b.rows]))
+
+    def difference(totals: np.ndarray) -> dict[str, float]:
+        totals_a, totals_b = np.split(totals, 2)
+        scores_a = formula(totals_a)
+        scores_b = formula(totals_b)
+        return {key: scores_b[key] - scores_a[key] for key in scores_a}
+
+    overall = _summary(both, difference)
+    groups = _by_group(both, difference)
+    result = overall | {"a": _summary(a, formula), "b": _summary(b, formula), "groups": groups}
+    summaries = {"A": result["a"], "B": result["b"], "B − A": overall}
+    for name, group in groups.items():
+        summaries[f"B − A, {name}"] = group
+    return Report(result, _table(heading, summaries))
+
+
+def _examples(a: list[Answer], b: list[Answer], gaps: np.ndarray, show: int) -> Report:
+    """The items on which the two differ, the widest gap first."""
     differing = [i for i in range(len(a)) if a[i].prediction != b[i].prediction]
-    differing.sort(key=lambda i: -abs(rows_b[i, 1] - rows_a[i, 1]))  # column 1 is ROUGE-L, or being right
-    examples = [
-        {"question": a[i].question, "reference": a[i].reference, "a": a[i].prediction, "b": b[i].prediction}
-        for i in differing[:show]
-    ]
-    lines = _table(sides | {"B − A": overall} | {f"B − A, {name}": group for name, group in groups.items()})
-    lines += [METHOD, f"{len(differing)} of {len(a)} predictions differ"]
-    lines += ["\n{question}\n  reference: {reference}\n  A: {a}\n  B: {b}".format(**x) for x in examples]
-    result = overall | {"a": sides["A"], "b": sides["B"], "groups": groups}
-    return result | {"differing": len(differing), "examples": examples}, "\n".join(lines)
+    differing.sort(key=lambda i: -gaps[i])
+    examples = []
+    lines = [f"{len(differing)} of {len(a)} predictions differ"]
+    for i in differing[:show]:
+        question = a[i].question
+        reference = " | ".join(a[i].references)
+        first = a[i].prediction
+        second = b[i].prediction
+        examples.append({"question": question, "reference": reference, "a": first, "b": second})
+        lines.append(f"\n{question}\n  reference: {reference}\n  A: {first}\n  B: {second}")
+    return Report({"differing": len(differing), "examples": examples}, "\n".join(lines))
+
+
+def compare(a: list[Answer], b: list[Answer], metric: Metric, show: int) -> Report:
+    """B minus A, with `show` examples on which they differ."""
+    _check_same_items(a, b)
+    predictions_a = [answer.prediction for answer in a]
+    predictions_b = [answer.prediction for answer in b]
+    counted_a = _count(metric, a, predictions_a)
+    counted_b = _count(metric, a, predictions_b)
+    report = _differences(ROW_BY_ROW if metric.generative else "", counted_a, counted_b, metric.formula)
+    if metric.generative:
+        pool = pooled(a)
+        pooled_a = _recount(metric, counted_a, pool, predictions_a)
+        pooled_b = _recount(metric, counted_b, pool, predictions_b)
+        report = _both(report, _differences(POOLED, pooled_a, pooled_b, metric.formula))
+    gaps = abs(counted_b.rows - counted_a.rows)[:, metric.merit]
+    examples = _examples(a, b, gaps, show)
+    return Report(report.result | examples.result, f"{report.text}\n{METHOD}\n{examples.text}")
+
+
+def tokens(best: list[tuple[str, float]]) -> Report:
+    """The likeliest tokens for a blank."""
+    result = [{"token": token, "probability": probability} for token, probability in best]
+    lines = [f"{probability:6.1%}  {printable(token, keep='')}" for token, probability in best]
+    return Report({"predictions": result}, "\n".join(lines))
+
+
+def unscored(count: int, out: Path) -> Report:
+    text = f"the data has no labels; {count} predictions are in {out}"
+    return Report({"n": count, "predictions": str(out)}, text)

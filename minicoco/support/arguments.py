@@ -8,7 +8,7 @@ from collections.abc import Callable
 from io import TextIOWrapper
 from typing import Any, NoReturn, cast
 
-from minicoco.support.messages import InputError
+from minicoco.support.messages import InputError, printable
 
 PRECISION: dict[str, Any] = {
     "choices": ["fp32", "bf16", "fp16"],
@@ -18,8 +18,14 @@ PRECISION: dict[str, Any] = {
 
 class _Help(argparse.RawDescriptionHelpFormatter, argparse.ArgumentDefaultsHelpFormatter):
     def _get_help_string(self, action: argparse.Action) -> str | None:
-        has_one = action.default not in (None, []) and action.default is not False
-        return super()._get_help_string(action) if has_one else action.help
+        # "(default: None)" tells nobody anything. A default of 0 does, though it equals False.
+        has_default = action.default not in (None, []) and action.default is not False
+        return super()._get_help_string(action) if has_default else action.help
+
+
+def _error_line(message: object) -> str:
+    """A message may quote a file's name or text, which must neither steer the terminal nor add lines."""
+    return printable(f"error: {message}", keep="")
 
 
 class Parser(argparse.ArgumentParser):
@@ -29,7 +35,7 @@ class Parser(argparse.ArgumentParser):
         return _Help(self.prog)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message}; see {self.prog} --help\n")
+        self.exit(2, _error_line(f"{message}; see {self.prog} --help") + "\n")
 
 
 def number(kind: type, low: float, high: float = math.inf) -> Callable[[str], float]:
@@ -47,15 +53,17 @@ def number(kind: type, low: float, high: float = math.inf) -> Callable[[str], fl
 
 
 def run(main: Callable[[], None]) -> None:
-    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # for any terminal
+    """Run a script, and end it with one line instead of a traceback if the user can fix the fault."""
+    # A terminal that is not UTF-8 lacks some characters, and should still get the rest.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         main()
         sys.stdout.flush()
     except BrokenPipeError:  # a reader such as `head` has had enough
         os._exit(141)  # sys.exit would flush again, and complain
     except InputError as error:
-        sys.exit(f"error: {error}")
+        sys.exit(_error_line(error))
     except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        sys.exit(_error_line(f"{error.filename}: {error.strerror}" if error.filename else error))
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,0 +1,160 @@
+"""The prediction files that generate.py and eval.py write, and the answers to score in them."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+
+from data_prep.influences import kind
+from data_prep.reading import Row, read_jsonl, text
+from data_prep.tasks import DOWNSTREAM
+from minicoco.influences import is_forward
+from minicoco.items import Item
+from minicoco.scoring.answers import TEXT, Answer, Metric, label_metric, pooled
+from minicoco.support.files import write_jsonl
+from minicoco.support.messages import InputError
+
+PROBE = "probe"  # the task of what `eval.py probe --data` saves
+
+
+def label_records(task: str, items: Sequence[Item], predictions: Sequence[str]) -> list[Row]:
+    return [
+        {
+            "task": task,
+            "text": item.show(),
+            "document": item.document,
+            "tags": item.tags,
+            "label": item.label,
+            "prediction": prediction,
+        }
+        for item, prediction in zip(items, predictions, strict=True)
+    ]
+
+
+def save_by_default(records: list[Row], model: str, data: Path, zero_shot: bool) -> Path:
+    """Save as predictions-DATA.jsonl in the model's folder, or here for a hub name, and return the path.
+
+    a/test.jsonl and b/test.jsonl both lead to that name. So the lines say where they came from, and
+    the file is replaced only from there. Any other origin gets the name with a key of its own.
+    """
+    name = f"predictions-{data.resolve().stem}"
+    if zero_shot:
+        name += "-zero-shot"
+    if Path(model).is_dir():
+        folder = Path(model)
+        origin = {}
+    else:
+        folder = Path()
+        name += f"-{Path(model).name}"
+        origin = {"model": model}
+    origin["data"] = os.path.relpath(data.resolve(), folder.resolve())  # so that a project can be moved
+
+    key = hashlib.sha256(ascii(origin).encode()).hexdigest()[:8]
+    usual = folder / f"{name}.jsonl"
+    own = folder / f"{name}-{key}.jsonl"
+    path = own if own.exists() or _holds_others(usual, origin, records) else usual
+    write_jsonl(path, (record | origin for record in records))
+    return path
+
+
+def _holds_others(path: Path, origin: dict[str, str], records: list[Row]) -> bool:
+    """Whether `path` holds anything but earlier predictions for this data."""
+    if not path.exists():
+        return False
+    try:
+        stored = list(read_jsonl(path, dict))
+    except InputError:
+        return True
+    if "data" in stored[0]:
+        return any(stored[0].get(field) != value for field, value in origin.items())
+
+    # A file that does not name its origin, such as one that --out put here, is known by its items.
+    def items(rows: list[Row]) -> list[tuple[object, object]]:
+        return [(row.get("text"), row.get("label")) for row in rows]
+
+    return items(stored) != items(records)
+
+
+def _label_answer(row: Row, brief: bool = False) -> Answer:
+    if row["label"] is None:
+        raise ValueError("the item has no label, so it cannot be scored")
+    tags = row.get("tags") or {}
+    if not isinstance(tags, dict):
+        raise ValueError("tags must be a JSON object")
+    question = text(row["text"], "text")
+    return Answer(
+        question=question,
+        document=text(row["document"], "document"),
+        groups=[] if brief else [f"{key} {value}" for key, value in tags.items()],
+        prediction=text(row["prediction"], "prediction"),
+        references=(text(row["label"], "label"),),
+        query=question,
+    )
+
+
+def _for_task(task: str, answers: list[Answer]) -> tuple[list[Answer], Metric]:
+    if task == PROBE:
+        # A graph may join two events by both "so" and "before". Each edge has a line, but the model
+        # is asked one question and gives one answer. So the pair counts once, and either is right.
+        pairs = {answer.query: answer for answer in pooled(answers)}
+        answers = list(pairs.values())
+    f1_without = DOWNSTREAM[task].f1_without if task in DOWNSTREAM else None
+    return answers, label_metric(f1_without)
+
+
+def label_answers(records: list[Row]) -> tuple[list[Answer], Metric]:
+    """What `read_answers` would give for a file of these `label_records`."""
+    return _for_task(records[0]["task"], [_label_answer(record) for record in records])
+
+
+@lru_cache(1024)  # the rows of a passage repeat it
+def _single_spaced(passage: str) -> str:
+    return " ".join(passage.split())
+
+
+def _influence_answer(row: Row, brief: bool, number: int) -> Answer:
+    passage = _single_spaced(str(row.get("passage") or ""))
+    source = text(row.get("source") or "", "source", empty=True)
+    if row.get("relation") is None:
+        asked = str(row.get("hop"))
+        question = source
+        groups = []
+    else:
+        relation, hop = kind(row)
+        asked = f"{relation} {hop}-hop" if hop else relation
+        question = f"{source} {asked}"
+        groups = ["forward" if is_forward(relation) else "reverse"]
+        if not brief:
+            groups += [relation, asked] if hop else [relation]
+    return Answer(
+        question=question,
+        document=passage or str(number),  # with no passage, each row stands alone
+        groups=groups,
+        prediction=text(row["prediction"], "prediction", empty=True),
+        references=(text(row["target"], "target"),),
+        query=(passage, source, asked) if source else None,  # with no source, nothing says what was asked
+        source=source,
+    )
+
+
+def read_answers(path: Path, brief: bool = False) -> tuple[list[Answer], Metric]:
+    """The answers in a file, and how to score them. `brief` leaves out the finer groups."""
+    tasks: set[str | None] = set()  # None stands for generated text
+    numbers = count()
+
+    def parse(row: Row) -> Answer:
+        if "label" in row and "target" not in row:
+            tasks.add(text(row["task"], "task"))
+            return _label_answer(row, brief)
+        tasks.add(None)
+        return _influence_answer(row, brief, next(numbers))
+
+    answers = list(read_jsonl(path, parse))
+    if len(tasks) > 1:
+        raise InputError(f"{path} mixes predictions for different tasks")
+    [task] = tasks
+    if task is None:
+        return answers, TEXT
+    return _for_task(task, answers)
