@@ -6,29 +6,13 @@ python generate.py --model openai-community/gpt2 --prompt "The rain stopped, so"
 """
 
 import argparse
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from tqdm import tqdm
-
-from data_prep.datasets import wiqa
-from data_prep.influences import query, read_rows
-from data_prep.reading import Row, read_jsonl, regular
-from minicoco.influences import RELATIONS, Branch, Influence, as_tree
-from minicoco.items import wiqa_queries
-from minicoco.settings import Decoding
+from data_prep.reading import regular
+from minicoco.settings import METHODS, Decoding
 from minicoco.support.arguments import PRECISION, Parser, number, run
-from minicoco.support.files import checksum, refuse_overwrite, stream_jsonl, write_json
-from minicoco.support.messages import InputError, say
-
-if TYPE_CHECKING:
-    from minicoco.checkpoint import Checkpoint
-
-Ask = Callable[..., Iterator[str]]
+from minicoco.support.files import refuse_overwrite
+from minicoco.support.messages import printable
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -52,7 +36,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--plot", type=Path, help="with --passage: draw the graph to a .png, .svg or .pdf file")
     add(
         "--decode",
-        choices=["nucleus", "greedy", "consensus"],
+        choices=METHODS,
         help="default: greedy for --input without --top-p or --seed; otherwise nucleus, as in the paper",
     )
     add("--max-new-tokens", type=number(int, 1), default=Decoding.max_new_tokens, help="the longest text")
@@ -75,93 +59,49 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         regular(path)  # before a model is loaded for nothing
     if args.plot and (args.passage is None or args.plot.suffix.lower() not in (".png", ".svg", ".pdf")):
         parser.error("--plot needs --passage, and a name that ends in .png, .svg or .pdf")
+    if args.plot and args.out and args.plot.resolve() == args.out.resolve():
+        parser.error("--plot and --out are the same file")
     return args
 
 
-def print_tree(branches: list[Branch]) -> None:
-    for edge, more in branches:
-        print(f"{'  ' * (edge.hop or 1)}{RELATIONS.get(edge.relation, edge.relation)}: {edge.target}")
-        print_tree(more)
-
-
-def annotate(args: argparse.Namespace, checkpoint: "Checkpoint", decoding: Decoding, ask: Ask) -> None:
-    """Copy --input or --questions to --out with the generated texts. The input is read as it is needed."""
-    from minicoco.eigen import relations_of
-
-    path, known, notes = args.input or args.questions, relations_of(checkpoint), checkpoint.notes
-    if args.questions and not RELATIONS.keys() <= set(known):
-        raise InputError(
-            f"--questions asks for causes and effects, and {args.model} knows {', '.join(known)}"
-        )
-
-    def parse_row(row: Row) -> tuple[Row, list[Influence]]:
-        if args.questions:
-            return row, wiqa_queries(wiqa.question(row))
-        asked = query(row)
-        if notes.get("task") == "eigen":
-            # Unlike `known`, this lets a model without reverses be scored on them (Table 6).
-            if asked.relation not in notes.get("relations", RELATIONS):
-                raise ValueError(f"unknown relation {asked.relation!r}; the model knows {', '.join(known)}")
-            if "passage" not in row and "passage" not in notes["without"]:
-                raise KeyError("passage")
-        return row, [asked]
-
-    read = partial(read_rows if args.input else read_jsonl, path, parse_row)
-    total = sum(1 for _ in read())  # so a bad line stops it before any work
-
-    def records_after(done: int) -> Iterator[Row]:
-        if done:
-            say(f"resuming {args.out} after row {done:,} of {total:,}")
-        each = 1 if args.input else 4
-        texts = ask((asked for _, queries in read() for asked in queries), skip=each * done)
-        rows = tqdm(islice(read(), done, None), initial=done, total=total, unit="row", delay=2, disable=None)
-        for (row, _), *answers in zip(rows, *[texts] * each, strict=True):
-            yield row | ({"prediction": answers[0]} if args.input else {"influences": answers})
-
-    model = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in checkpoint.files]
-    job = checksum([path]), bool(args.input), model, replace(decoding, batch_size=None, precision=None)
-    stream_jsonl(args.out, job, records_after)
+def decoding_of(args: argparse.Namespace) -> Decoding:
+    # Greedy text scores best against a target. A graph needs the variety of samples.
+    asks_for_samples = args.top_p is not None or args.seed is not None
+    default = "greedy" if args.input and not asks_for_samples else "nucleus"
+    return Decoding(
+        method=args.decode or default,
+        max_new_tokens=args.max_new_tokens,
+        top_p=args.top_p or Decoding.top_p,
+        samples=args.samples,
+        seed=args.seed or 0,
+        batch_size=args.batch_size,
+        precision=args.precision,
+    )
 
 
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
+    decoding = decoding_of(args)
 
-    from minicoco import eigen  # here, so that --help answers at once
+    # These import torch, which --help need not wait for.
+    from data_prep.queries import answer_file
     from minicoco.checkpoint import Checkpoint
+    from minicoco.growing import grow_with_model
     from minicoco.runtime import devices
-    from minicoco.sampling import complete
+    from minicoco.runtime.decoding import continue_text
+    from minicoco.support.graph_output import show_graph
 
     checkpoint = Checkpoint(args.model, causal=True)
-    model, tokenizer = checkpoint.load().to(devices.choose()), checkpoint.tokenizer
-    # Greedy text scores best against a target. A graph needs the variety of samples.
-    method = args.decode or (
-        "greedy" if args.input and args.top_p is None and args.seed is None else "nucleus"
-    )
-    top_p, seed = args.top_p or Decoding.top_p, args.seed or 0
-    decoding = Decoding(
-        method, args.max_new_tokens, top_p, args.samples, seed, args.batch_size, args.precision
-    )
-    ask = partial(eigen.answer, model, checkpoint, decoding=decoding)
-    if args.out:
-        refuse_overwrite(args.out, args.input, args.questions, *checkpoint.files)
-    if args.input or args.questions:
-        annotate(args, checkpoint, decoding, ask)
+    for output in filter(None, (args.out, args.plot)):
+        refuse_overwrite(output, args.input, args.questions, *checkpoint.files)
+    model = checkpoint.load().to(devices.choose())
+    if path := args.input or args.questions:
+        answer_file(model, checkpoint, path, args.out, decoding, is_wiqa=bool(args.questions))
     elif args.event:
-        event, passage = " ".join(args.event.split()), " ".join(args.passage.split())
-        edges = eigen.grow_graph(passage, event, args.hops, ask, eigen.relations_of(checkpoint))
-        print(event)
-        print_tree(as_tree(event, edges))
-        if args.out:
-            links = [dict(source=e.source, relation=e.relation, target=e.target, hop=e.hop) for e in edges]
-            nodes = list(dict.fromkeys([event, *(edge.target for edge in edges)]))
-            write_json(args.out, {"passage": passage, "event": event, "nodes": nodes, "edges": links})
-        if args.plot:
-            from minicoco.support.drawing import plot_graph
-
-            plot_graph(event, edges, args.plot)
+        graph = grow_with_model(model, checkpoint, args.passage, args.event, args.hops, decoding)
+        show_graph(graph, args.out, args.plot)
     else:
-        tokens = tokenizer.encode(args.prompt) or [tokenizer.first]
-        print(args.prompt + next(complete(model, tokenizer, [tokens], decoding)))
+        print(printable(continue_text(model, checkpoint.tokenizer, args.prompt, decoding)))
 
 
 if __name__ == "__main__":

@@ -8,23 +8,23 @@ torchrun --nproc-per-node 8 train.py cocolm --model FacebookAI/roberta-large --t
 """
 
 import argparse
-import sys
-from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from data_prep import sample
 from data_prep.tasks import DOWNSTREAM, data_files, read_splits
-from minicoco.influences import is_forward
 from minicoco.items import debiased
-from minicoco.settings import DEFAULTS, FINE_TUNING, LSTM_RATE, Settings
-from minicoco.support.arguments import PRECISION, Parser, number, run
+from minicoco.settings import DEFAULTS, FINE_TUNING, LSTM_RATE, Settings, defaults_for
+from minicoco.support.arguments import PRECISION, Parser, named_number, number, run
 from minicoco.support.files import checksum
-from minicoco.support.messages import InputError, say
+from minicoco.support.messages import printable, say
+from minicoco.training.identity import read_identity, resolve
+
+if TYPE_CHECKING:
+    from minicoco.training.launch import Job
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -46,13 +46,22 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     switch(
         "--without",
         **names,
-        default=[],
-        help="cocolm: mlm, relation, cooccurrence; eigen: passage, reverse, hop",
+        help="any objective, such as cocolm's mlm, relation, cooccurrence; for eigen also passage, reverse, hop",
+    )
+    switch(
+        "--loss-weight",
+        dest="loss_weights",
+        nargs="+",
+        action="extend",
+        type=named_number,
+        metavar="NAME=X",
+        help="an objective's factor in the total loss",
     )
     switch("--masking", **names, help="cocolm: of connectives, eventuality, tokens (default: the first two)")
     switch(
         "--debiased",
         action="store_true",
+        default=None,
         help="storycloze: train on other stories' endings as the wrong ones",
     )
     switch("--glove", type=Path, help="with --model lstm: 300-dimensional word vectors to start from")
@@ -98,8 +107,9 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     setting("eval-every", "steps between dev scores (default: an epoch, at least 25)", **count)
     setting("save-every", "steps between checkpoints (default: 200 on a CPU, 10000 on a GPU)", **count)
     args = parser.parse_args(argv)
+    if args.loss_weights:
+        args.loss_weights = dict(args.loss_weights)
     for option, applies in {
-        "without": args.task not in DOWNSTREAM,
         "masking": args.task == "cocolm",
         "debiased": args.task == "storycloze",
         "glove": args.model == "lstm",
@@ -115,86 +125,60 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     return args
 
 
-def read_data(args: argparse.Namespace, seed: int, scratch: Path) -> tuple[Sequence[Any], Sequence[Any]]:
-    """The training items and the dev items."""
-    if not args.train:
+def settings_of(args: argparse.Namespace, stored: dict[str, Any]) -> Settings:
+    given = {field.name: getattr(args, field.name, None) for field in fields(Settings)}
+    given = {name: value for name, value in given.items() if value is not None}
+    return resolve(defaults_for(args.task, args.model), stored, given)
+
+
+def read_job(args: argparse.Namespace, scratch: Path) -> "Job":
+    """Read the data that the options name. What has to be made first is made in `scratch`."""
+    stored = {} if args.show else read_identity(args.out)
+    stored = stored if stored.get("task") == args.task else {}
+    settings = settings_of(args, stored)
+
+    train, dev, to_keep = args.train, args.dev, []
+    if not train:
         say("no --train, so training on the built-in, model-written sample")
-        sample.prepare(args.task, scratch)
-        args.train, args.dev = scratch / "train.jsonl", args.dev or scratch / "dev.jsonl"
-    items, dev = read_splits(args.task, args.train, args.dev)
-    if args.debiased:
-        items = debiased(items, Random(seed))
-    if args.task == "eigen" and "reverse" in args.without:
-        items, dev = ([x for x in part if is_forward(x.relation)] for part in (items, dev))
-        if not items:
-            raise InputError(f"{args.train} holds no helps or hurts samples")
-    say(f"{len(items):,} training examples, {len(dev):,} for dev")
-    return items, dev
+        # The sample changes with the code, so a run keeps a copy of the one that it began with.
+        folder = args.out / "sample" if stored else scratch
+        if not (folder / "dev.jsonl").exists():
+            folder = scratch
+            sample.prepare(args.task, folder)
+            to_keep = [folder / "train.jsonl", folder / "dev.jsonl"]
+        train, dev = folder / "train.jsonl", dev or folder / "dev.jsonl"
+    items, dev_items = read_splits(args.task, train, dev, keep_shared=settings.keep_shared)
+    if settings.debiased:
+        items = debiased(items, Random(settings.seed))
 
+    paths = {"train data": train, "dev data": dev, "glove": args.glove}
+    origins = {name: checksum(data_files(args.task, path)) for name, path in paths.items()}
+    origins["model"] = str(Path(args.model).resolve()) if Path(args.model).is_dir() else args.model
 
-def run_training(args: argparse.Namespace, settings: Settings, scratch: Path) -> None:
-    items, dev = read_data(args, settings.seed, scratch)
+    # From here on torch is imported, which --help and bad input need not wait for.
+    from minicoco.training.launch import Job
 
-    from data_prep.datasets import (
-        glove as word_model,  # these load torch; --help and bad input need not wait for it
-    )
-    from minicoco import cocolm, downstream, eigen, plots
-    from minicoco.checkpoint import Checkpoint
-    from minicoco.runtime import devices
-    from minicoco.training import loop, run_folder, showing
-
+    job = Job(args.task, args.model, items, dev_items, settings, origins, to_keep)
+    if args.task in DOWNSTREAM:
+        job.classes = DOWNSTREAM[args.task].classes
+        job.head = DOWNSTREAM[args.task].head
     if args.model == "lstm":
-        word_model.create(scratch, items, args.glove, settings.seed)
-    checkpoint = Checkpoint(scratch if args.model == "lstm" else args.model, causal=args.task == "eigen")
-    if args.task == "cocolm":
-        task = cocolm.task(checkpoint.tokenizer, args.masking or cocolm.MASKING, args.without)
-    elif args.task == "eigen":
-        if lacking := [name for name in eigen.lacking(items) if name not in args.without]:
-            say(f"training without {', '.join(lacking)}, which no sample has")
-        task = eigen.task(checkpoint.tokenizer, args.without + lacking, {x.relation for x in items})
-    else:
-        task = downstream.task(args.task, DOWNSTREAM[args.task].classes, items[0], checkpoint.tokenizer)
-    if args.show:
-        print(showing.first_examples(task, items, settings))
-        return
+        from data_prep.datasets import glove
 
-    if checkpoint.folder.resolve() == args.out.resolve():
-        raise InputError("--out is also --model; to resume, run the first command again")
-    model = str(Path(args.model).resolve()) if Path(args.model).is_dir() else args.model
-    paths = {"train data": args.train, "dev data": args.dev, "glove": args.glove}
-    data = {name: checksum(data_files(args.task, path)) for name, path in paths.items()}
-    identity = (
-        {"task": args.task, "model": model, "debiased": args.debiased}
-        | data
-        | task.notes
-        | settings.binding()
-    )
-    run_folder.check(args.out, identity)
-    with devices.join() as world, run_folder.claim(args.out, identity) if world.rank == 0 else nullcontext():
-        with devices.memory_advice("--micro-batch-size"):
-            finished = loop.train(checkpoint, task, items, dev, settings, args.out, world)
-        if not finished:
-            say("stopped and saved; run the same command to resume")
-            sys.exit(130)
-        if world.rank == 0:
-            log = run_folder.read_log(args.out)
-            plots.plot_losses(
-                log, [objective.name for objective in task.objectives], args.out / run_folder.PLOT
-            )
-            say(f"the model is in {args.out}")
-            if args.task in DOWNSTREAM and (warning := downstream.at_chance(args.task, log)):
-                say(warning)
+        glove.create(scratch, items, args.glove, settings.seed)
+        job.model = scratch
+        origins["model weights"] = "made from the data and the seed"
+    return job
 
 
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
-    defaults = DEFAULTS.get(args.task, FINE_TUNING)
-    if args.model == "lstm":
-        defaults = replace(defaults, lr=LSTM_RATE)
-    given = {field.name: getattr(args, field.name) for field in fields(Settings)}
-    settings = replace(defaults, **{name: value for name, value in given.items() if value is not None})
     with TemporaryDirectory() as scratch:
-        run_training(args, settings, Path(scratch))
+        job = read_job(args, Path(scratch))
+        if args.show:
+            print(printable(job.show()))
+        else:
+            job.run(args.out)
 
 
 if __name__ == "__main__":

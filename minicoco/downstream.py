@@ -49,7 +49,9 @@ def encode(
 ) -> list[Example]:
     """`size` is the number of marks or sequences that every item must have."""
     if item.label and item.label not in classes:
-        raise InputError(f"{name} has the classes {', '.join(classes)}, and an item's label is {item.label!r}")
+        raise InputError(
+            f"{name} has the classes {', '.join(classes)}, and an item's label is {item.label!r}"
+        )
     if _size(item, head) != size:
         kind = "marks" if head == "mark" else "sequences"
         raise InputError(f"the items of {name} need {size} {kind} each, and this has another number: {item}")

@@ -11,6 +11,7 @@ event, and the loss is that of a language model ("lm") on the answer alone:
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import partial
 from random import Random
 
@@ -129,13 +130,18 @@ def as_trained(query: Influence, checkpoint: Checkpoint) -> Influence:
     if not checkpoint.config.causal:
         raise InputError(f"{checkpoint.name} is a {checkpoint.config.family} model, and this needs GPT-2")
     if not (isinstance(query.passage, str) and isinstance(query.source, str) and query.source.strip()):
-        raise InputError(f"a query needs its passage and source as text, and a source that is not empty: {query}")
+        raise InputError(
+            f"a query needs its passage and source as text, and a source that is not empty: {query}"
+        )
     if not (query.hop is None or (isinstance(query.hop, int) and query.hop >= 1)):
         raise InputError(f"hop must be a whole number from 1 up, or None, not {query.hop!r}")
     # Unlike `relations_of`, this lets a model without reverses be scored on them, as in Table 6.
     if query.relation not in checkpoint.notes.get("relations", RELATIONS):
-        known = ", ".join(relations_of(checkpoint))
-        raise InputError(f"unknown relation {query.relation!r}; the model knows {known}")
+        # Plain GPT-2 is the baseline for a user's own relations too, so it is refused only a near miss.
+        is_near_miss = get_close_matches(str(query.relation).lower(), RELATIONS, cutoff=0.8)
+        if checkpoint.notes.get("task") == "eigen" or is_near_miss:
+            known = ", ".join(relations_of(checkpoint))
+            raise InputError(f"unknown relation {query.relation!r}; the model knows {known}")
     return visible(query, checkpoint.notes.get("without", ()))
 
 

@@ -4,7 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
+from minicoco import eigen
+from minicoco.checkpoint import Checkpoint
 from minicoco.influences import RELATIONS, Influence, is_forward
+from minicoco.model import Transformer
+from minicoco.settings import Decoding
 from minicoco.support.messages import InputError
 
 MAX_LINKS = 1000  # each hop multiplies them by the number of relations
@@ -16,6 +20,13 @@ class Link:
     relation: str
     target: str
     hop: int  # the number of edges from the graph's central event to the target
+
+
+@dataclass(frozen=True)
+class GrownGraph:
+    passage: str
+    event: str  # at the centre
+    links: list[Link]  # the nearer ones first
 
 
 def grow_graph(
@@ -50,6 +61,18 @@ def grow_graph(
             links.append(Link(query.source, query.relation, spelling[text.casefold()], hop))
         queries = next_queries
     return links
+
+
+def grow_with_model(
+    model: Transformer, checkpoint: Checkpoint, passage: str, event: str, hops: int, decoding: Decoding
+) -> GrownGraph:
+    passage = " ".join(passage.split())
+    event = " ".join(event.split())
+
+    def ask(queries: list[Influence]) -> Iterable[str]:
+        return eigen.answer(model, checkpoint, queries, decoding)
+
+    return GrownGraph(passage, event, grow_graph(passage, event, hops, ask, eigen.relations_of(checkpoint)))
 
 
 @dataclass

@@ -65,4 +65,6 @@ def from_graph(
             for step in steps:
                 if step.first == path.last:
                     longer.append(Path(path.first, step.last, path.sign * step.sign))
-        paths = list(dict.fromkeys(longer))  # drops repeats: two routes with the same ends and sign say the same
+        paths = list(
+            dict.fromkeys(longer)
+        )  # drops repeats: two routes with the same ends and sign say the same

@@ -10,10 +10,13 @@ from matplotlib.ticker import MaxNLocator
 from minicoco.graph import CONNECTIVES
 from minicoco.support.files import atomic
 
+MAX_PIXELS = 30_000  # along one side of a picture
+
 
 def save(figure: Figure, path: Path) -> None:
+    dpi = min(130, MAX_PIXELS / max(figure.get_size_inches()))
     with atomic(path) as scratch:
-        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=130)
+        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=dpi)
 
 
 def plot_losses(log: list[dict[str, float]], objectives: list[str], path: Path) -> None:

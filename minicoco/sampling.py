@@ -57,7 +57,7 @@ def consensus(texts: list[str]) -> str:
     """Not in the paper. One sample may be a fluke, so of several take the one most like the others,
     by ROUGE-L, which measures how many words two texts have in common and in the same order."""
     counts = Counter(texts)
-    split = {text: words(text, prediction=True) for text in counts}
+    split = {text: words(text) for text in counts}
 
     def agreement(text: str) -> float:
         return sum(count * rouge_l(split[text], split[other]) for other, count in counts.items())

@@ -60,6 +60,12 @@ def complete(
             yield consensus(texts) if copies > 1 else texts[0]
 
 
+def continue_text(model: Transformer, tokenizer: Tokenizer, text: str, decoding: Decoding) -> str:
+    prompt = tokenizer.encode(text) or [tokenizer.first]
+    [continuation] = complete(model, tokenizer, [prompt], decoding)
+    return text + continuation
+
+
 def _jobs(prompts: Iterable[list[int]], copies: int, seed: int) -> Iterator[Job]:
     """Each text gets a seed from its prompt and how often that has come, so it does not depend on the
     batch size, the other prompts, or where a run was interrupted."""
@@ -88,7 +94,9 @@ def _batches(jobs: list[Job], size: int) -> Iterator[list[Job]]:
 
 
 @torch.no_grad()
-def _generate(model: Transformer, tokenizer: Tokenizer, jobs: list[Job], decoding: Decoding) -> list[list[int]]:
+def _generate(
+    model: Transformer, tokenizer: Tokenizer, jobs: list[Job], decoding: Decoding
+) -> list[list[int]]:
     """The jobs are sorted, so job i is example number i of the packed batch."""
     # The first pass, or *prefill*, runs the whole prompts. Each later pass runs one token of each text.
     prompts = [Example(job.prompt, {"next": [(len(job.prompt) - 1, 0)]}) for job in jobs]

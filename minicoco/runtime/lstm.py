@@ -60,12 +60,16 @@ class Seq2Seq(nn.Module):
         state = tuple(torch.cat([x[0::2], x[1::2]], dim=2) for x in state)  # both directions of a layer
         columns = last[:, None] + torch.arange(1 + max(step.tolist(), default=0), device=last.device)
         written = text.gather(1, columns.clamp(max=text.size(1) - 1))  # (E, T)
-        h = self.decoder(dropout(F.embedding(written, self.words), rate, self.training), state)[0]  # (E, T, D)
+        h = self.decoder(dropout(F.embedding(written, self.words), rate, self.training), state)[
+            0
+        ]  # (E, T, D)
 
         # c = softmax(h W memoryᵀ) memory, and the output is tanh(W_c [c; h]).
         real = torch.arange(memory.size(1), device=last.device) <= last[:, None, None]
         context = F.scaled_dot_product_attention(self.query(h), memory, memory, real, scale=1.0)
-        return dropout(torch.tanh(self.combine(torch.cat([context, h], dim=2)[row, step])), rate, self.training)
+        return dropout(
+            torch.tanh(self.combine(torch.cat([context, h], dim=2)[row, step])), rate, self.training
+        )
 
     def logits(self, x: Tensor) -> Tensor:
         return self.output(x)

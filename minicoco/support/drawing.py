@@ -12,8 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
-from minicoco.influences import Branch, Influence, as_tree, is_forward
+from minicoco.growing import Branch, Link, as_tree
+from minicoco.influences import REVERSE, is_forward
 from minicoco.plots import save
+from minicoco.support.messages import printable
 
 WIDTH, COLUMN, LINE, GAP = 2.0, 2.7, 0.17, 0.16  # of a box, of a hop, of a line of text, between boxes
 LETTERS = 22  # in a line
@@ -24,21 +26,26 @@ STYLES: dict[str, dict[str, Any]] = {
 
 
 def _lines(text: str) -> list[str]:
+    text = printable(text, keep="")
     return textwrap.wrap(text, LETTERS if text.upper() != text else LETTERS * 3 // 4)
 
 
 def _room(text: str, branches: list[Branch]) -> float:
     """The height of a box with its gap, or of all that grows from it."""
-    return max(LINE * (len(_lines(text)) + 1) + GAP, sum(_room(edge.target, more) for edge, more in branches))
+    return max(LINE * (len(_lines(text)) + 1) + GAP, _total_room(branches))
+
+
+def _total_room(branches: list[Branch]) -> float:
+    return sum(_room(branch.link.target, branch.further) for branch in branches)
 
 
 def _depth(branches: list[Branch]) -> int:
-    return max((1 + _depth(more) for _, more in branches), default=0)
+    return max((1 + _depth(branch.further) for branch in branches), default=0)
 
 
-def plot_graph(event: str, edges: list[Influence], path: Path) -> None:
-    tree = as_tree(event, edges)
-    sides = {side: [b for b in tree if is_forward(b[0].relation) == (side > 0)] for side in (-1, 1)}
+def plot_graph(event: str, links: list[Link], path: Path) -> None:
+    tree = as_tree(event, links)
+    sides = {side: [b for b in tree if is_forward(b.link.relation) == (side > 0)] for side in (-1, 1)}
     left, right = (side * (COLUMN * _depth(sides[side]) + WIDTH / 2 + GAP) for side in sides)
     half = max(_room(event, branches) for branches in sides.values()) / 2
     figure = Figure(figsize=(right - left, 2 * half + 0.5))
@@ -55,12 +62,13 @@ def plot_graph(event: str, edges: list[Influence], path: Path) -> None:
         axes.text(x, y, "\n".join(_lines(text)), ha="center", va="center", size=10, parse_math=False)
 
     def grow(branches: list[Branch], x: float, y: float, side: int) -> None:
-        top = y - sum(_room(edge.target, more) for edge, more in branches) / 2
-        for edge, more in branches:
+        top = y - _total_room(branches) / 2
+        for branch in branches:
+            edge, more = branch.link, branch.further
             room, next_x = _room(edge.target, more), x + side * COLUMN
             box(edge.target, next_x, top + room / 2)
             grow(more, next_x, top + room / 2, side)
-            relation = (edge if side > 0 else edge.reversed()).relation
+            relation = printable(edge.relation, keep="") if side > 0 else REVERSE[edge.relation]
             own = {"color": f"C{len(styles)}", "linestyle": (0, (1 + 2 * len(styles), 1, 1, 1))}
             style = styles.setdefault(relation, STYLES.get(relation, own))
             # Arrows leave a box at different heights, so that their heads stay apart.

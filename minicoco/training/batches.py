@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from minicoco.packing import Batch, Example, Label, pack, padded_size
-from minicoco.support.messages import InputError
 from minicoco.task import IGNORE, Objective, Task
 from minicoco.training.mistakes import blaming, check_examples, mistake
 

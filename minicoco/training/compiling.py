@@ -13,10 +13,10 @@ from torch.fx.experimental import _config as shape_config
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from minicoco.model import Transformer
-from minicoco.training.batches import Labelled
-from minicoco.training.ranks import World
 from minicoco.settings import Settings
 from minicoco.support.messages import InputError
+from minicoco.training.batches import Labelled
+from minicoco.training.ranks import World
 from minicoco.training.scorer import Scorer
 
 MIN_STEPS = 1000  # a shorter run is over before compiling has paid

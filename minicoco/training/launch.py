@@ -29,44 +29,42 @@ class Job:
     dev: Sequence[Any]
     settings: Settings
     origins: dict[str, str]  # the name of the model, and checksums of what the run is made from
+    to_keep: Sequence[Path] = ()  # files to copy into the run's folder, under "sample"
     classes: Sequence[str] = ()  # of a downstream task
     head: str | None = None  # likewise
-    to_keep: tuple[Path, ...] = ()  # files that the run needs again if it resumes, for its folder "sample"
 
+    def show(self) -> str:
+        checkpoint = Checkpoint(self.model, causal=self.task == "eigen")
+        task, job = _set_up(self, checkpoint.tokenizer, stored={})
+        return showing.first_examples(task, job.items, job.settings)
 
-def show(job: Job) -> str:
-    checkpoint = Checkpoint(job.model, causal=job.task == "eigen")
-    task, job = _set_up(job, checkpoint.tokenizer, stored={})
-    return showing.first_examples(task, job.items, job.settings)
+    def run(self, out: Path) -> None:
+        checkpoint = Checkpoint(self.model, causal=self.task == "eigen")
+        if checkpoint.folder.resolve() == out.resolve():
+            raise InputError("--out is also --model; to resume, run the first command again")
+        task, job = _set_up(self, checkpoint.tokenizer, read_identity(out))
+        say(f"{len(job.items):,} training examples, {len(job.dev):,} for dev")
 
+        identity = {"format": FORMAT, "task": job.task, "model weights": checkpoint.checksum()}
+        identity |= job.origins | asdict(job.settings)
+        identity |= {"without": [], "masking": []} | task.notes  # as the task has completed them
+        folder = RunFolder(out)
+        folder.check(identity)
 
-def launch(job: Job, out: Path) -> None:
-    checkpoint = Checkpoint(job.model, causal=job.task == "eigen")
-    if checkpoint.folder.resolve() == out.resolve():
-        raise InputError("--out is also --model; to resume, run the first command again")
-    task, job = _set_up(job, checkpoint.tokenizer, read_identity(out))
-    say(f"{len(job.items):,} training examples, {len(job.dev):,} for dev")
-
-    identity = {"format": FORMAT, "task": job.task, "model weights": checkpoint.checksum()}
-    identity |= job.origins | asdict(job.settings)
-    identity |= {"without": [], "masking": []} | task.notes  # as the task has completed them
-    folder = RunFolder(out)
-    folder.check(identity)
-
-    with ranks.join() as world, folder.claim(identity) if world.rank == 0 else nullcontext():
-        for file in job.to_keep if world.rank == 0 else ():
-            with atomic(out / "sample" / file.name) as copy:
-                shutil.copyfile(file, copy)
-        with devices.memory_advice("--micro-batch-size"):
-            finished = loop.train(checkpoint, task, job.items, job.dev, job.settings, folder, world)
-        if not finished:
-            say("stopped and saved; run the same command to resume")
-            sys.exit(130)
-        if world.rank == 0:
-            log = folder.read_log()
-            plots.plot_losses(log, task.names, out / PLOT)
-            if job.classes and (warning := classifying.at_chance(job.task, log)):
-                say(warning)
+        with ranks.join() as world, folder.claim(identity) if world.rank == 0 else nullcontext():
+            for file in job.to_keep if world.rank == 0 else ():
+                with atomic(out / "sample" / file.name) as copy:
+                    shutil.copyfile(file, copy)
+            with devices.memory_advice("--micro-batch-size"):
+                finished = loop.train(checkpoint, task, job.items, job.dev, job.settings, folder, world)
+            if not finished:
+                say("stopped and saved; run the same command to resume")
+                sys.exit(130)
+            if world.rank == 0:
+                log = folder.read_log()
+                plots.plot_losses(log, task.names, out / PLOT)
+                if job.classes and (warning := classifying.at_chance(job.task, log)):
+                    say(warning)
 
 
 def _set_up(job: Job, tokenizer: Tokenizer, stored: dict[str, Any]) -> tuple[Task, Job]:

@@ -55,7 +55,9 @@ class Recorder:
             self._replace_lost_model()
 
         self.started = time.perf_counter() - progress.seconds
-        with tqdm(initial=progress.step, total=steps, unit="step", disable=not self.writes or None) as self.bar:
+        with tqdm(
+            initial=progress.step, total=steps, unit="step", disable=not self.writes or None
+        ) as self.bar:
             yield range(progress.step, steps)
 
         if progress.cut:
@@ -98,9 +100,13 @@ class Recorder:
 
     def _check_finite(self, losses: list[float], norm: float, weights_too: bool) -> None:
         step = self.state.progress.step
-        broken = [name for name, x in zip(self.batcher.task.names, losses, strict=True) if not math.isfinite(x)]
+        broken = [
+            name for name, x in zip(self.batcher.task.names, losses, strict=True) if not math.isfinite(x)
+        ]
         if broken:
-            raise InputError(f"the loss of {', '.join(broken)} at step {step} is not finite; try a lower --lr")
+            raise InputError(
+                f"the loss of {', '.join(broken)} at step {step} is not finite; try a lower --lr"
+            )
         # With fp16 an infinite norm is routine, and the scaler skips that update.
         total = 0 if self.state.scaler.is_enabled() else norm
         if weights_too:  # an update can ruin the weights before any loss shows it

@@ -31,7 +31,9 @@ class Scorer(nn.Module):
         all_predictions = []
         for objective, x in zip(self.objectives, parts, strict=True):
             labels = labelled.labels[objective.name]
-            losses, predictions = self.apply_loss(objective, self._inputs(objective, x, labels), labels.values)
+            losses, predictions = self.apply_loss(
+                objective, self._inputs(objective, x, labels), labels.values
+            )
             if losses.ndim == 1:  # otherwise the objective has summed them itself
                 losses = losses.where(labels.real, 0).sum()
             sums.append(losses.float())
