@@ -46,7 +46,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     switch(
         "--without",
         **names,
-        help="any objective, such as cocolm's mlm, relation, cooccurrence; for eigen also passage, reverse, hop",
+        help="objectives, such as cocolm's relation or eigen's sign; for eigen also passage, reverse, hop",
     )
     switch(
         "--loss-weight",

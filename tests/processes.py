@@ -9,7 +9,7 @@ import pytest
 from safetensors.torch import load_file
 
 import eval as evaluation
-from minicoco.sampling import complete
+from minicoco.runtime.decoding import complete
 from minicoco.training import run_folder
 from tests.builders import read_rows
 

@@ -4,7 +4,6 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral
 from typing import Any
 
 from torch import Tensor
@@ -57,7 +56,7 @@ def check_examples(objective: Objective, examples: Any, task: Task) -> None:
         targets = example.targets.get(objective.name, [])
         for target in targets:
             is_pair = isinstance(target, tuple | list) and len(target) == 2
-            if not (is_pair and isinstance(target[0], int | Integral) and -length <= target[0] < length):
+            if not (is_pair and target[0] in range(-length, length)):
                 problem = f"a target must be (the index of one of the example's {length} tokens, a label)"
                 raise mistake(objective, f"{problem}, not {target!r}")
         count += bool(targets) if objective.sequences else len(targets)
