@@ -6,16 +6,18 @@ import transformers
 from minicoco import cocolm
 from minicoco.checkpoint import Checkpoint
 from minicoco.packing import Example, pack
-from minicoco.task import Objective, Scorer, Task, token_loss
+from minicoco.task import Objective, Task, token_loss
+from minicoco.training.batches import Batcher
+from minicoco.training.scorer import Scorer
 
 
 def our_probabilities(model, examples):
     """At every token of the examples, packed together."""
     everywhere = [
-        Example(e.tokens, {"all": [(i, 0) for i in range(len(e.tokens))]}, e.second) for e in examples
+        Example(e.tokens, {"all": [(i, 0) for i in range(len(e.tokens))]}, e.text_b) for e in examples
     ]
     with torch.no_grad():
-        return model.logits(model(pack(everywhere, ["all"], model.config.causal))).softmax(-1)
+        return model.logits(model.packed(pack(everywhere, ["all"], model.config.causal))).softmax(-1)
 
 
 def reference_model(folder, causal):
@@ -28,8 +30,8 @@ def their_probabilities(reference, examples):
     rows = []
     for example in examples:
         inputs = {"input_ids": torch.tensor([example.tokens])}
-        if reference.config.model_type == "bert" and example.second:
-            inputs["token_type_ids"] = (torch.arange(len(example.tokens)) >= example.second).long()[None]
+        if reference.config.model_type == "bert" and example.text_b:
+            inputs["token_type_ids"] = (torch.arange(len(example.tokens)) >= example.text_b).long()[None]
         with torch.no_grad():
             rows.append(reference(**inputs).logits[0].softmax(-1))
     return torch.cat(rows)
@@ -73,6 +75,12 @@ def scorer_for(folder):
     source = Checkpoint(folder)
     objectives = [Objective("lm", token_loss)] if source.config.causal else cocolm.OBJECTIVES
     return Scorer(source.load(Task(source.tokenizer, list, objectives).heads, dropout=0), objectives).train()
+
+
+def labelled(scorer, examples, fixed=False):
+    """A batch of these examples for the scorer's objectives, whose labels are whole numbers."""
+    task = Task(None, list, scorer.objectives)
+    return Batcher(task, [], scorer.model.config.causal, fixed).batch([examples])
 
 
 def loss_and_gradients(scorer, batches):
