@@ -1,6 +1,8 @@
 """Score a model or its predictions. Every score comes with an interval and a trivial baseline.
 
 python eval.py generations predictions.jsonl
+python eval.py signs --model out/eigen --data test.jsonl
+python eval.py signs --model out/eigen --passage "Plants use light." --source "more sun" --target "growth"
 python eval.py probe --model out/cocolm --text "Jim yells at Bob [MASK] Bob is upset."
 python eval.py probe --model out/cocolm --data walks/dev.jsonl --json
 python eval.py copa --model out/copa --data copa-test.xml
@@ -15,6 +17,7 @@ from typing import TYPE_CHECKING
 
 from data_prep.datasets import predictions
 from data_prep.tasks import DOWNSTREAM, data_files, read_items
+from minicoco.influences import Influence
 from minicoco.scoring import reports
 from minicoco.scoring.answers import with_meteor
 from minicoco.scoring.reports import Report
@@ -52,6 +55,18 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         add("--brief", action="store_true", help="no scores by relation, hop or type")
         add("--meteor", action="store_true", help="add METEOR, which needs pycocoevalcap and Java")
 
+    signing = command("signs", "does one event help or hurt another?")
+    signing.set_defaults(handle=signs)
+    add = signing.add_argument
+    add("--model", required=True, help="a GPT-2 or EIGEN model, by Hugging Face name or folder")
+    asked = signing.add_mutually_exclusive_group(required=True)
+    asked.add_argument("--data", type=Path, help="influences: how often is the true sign the likelier?")
+    asked.add_argument("--source", help="one cause, to judge with --target")
+    add("--target", help="with --source: the effect")
+    add("--passage", help="with --source: the process, unless the model was trained without passages")
+    add("--hop", type=number(int, 1), default=1, help="with --source: the edges from it to the target")
+    add("--out", type=Path, help="with --data: save both log-probabilities of each sample")
+
     probing = command("probe", "fill a [MASK]")
     probing.set_defaults(handle=probe)
     probing.add_argument("--model", required=True, help="BERT or RoBERTa, by Hugging Face name or folder")
@@ -77,8 +92,12 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
             add("--zero-shot", action="store_true", help="any encoder: choose by how likely because or so is")
 
     args = parser.parse_args(argv)
-    if args.command == "probe" and args.out and not args.data:
+    if args.command in ("probe", "signs") and args.out and not args.data:
         parser.error("--out needs --data")
+    if args.command == "signs" and (args.source is None) != (args.target is None):
+        parser.error("--source and --target go together")
+    if args.command == "signs" and args.data and args.passage is not None:
+        parser.error("--passage goes with --source; the rows of --data have their own")
     return args
 
 
@@ -95,13 +114,30 @@ def compare(args: argparse.Namespace) -> Report:
         return reports.compare(a, b, metric, args.show)
 
 
-def open_encoder(args: argparse.Namespace) -> "Checkpoint":
+def open_model(args: argparse.Namespace, causal: bool = False) -> "Checkpoint":
     from minicoco.checkpoint import Checkpoint
 
-    checkpoint = Checkpoint(args.model, causal=False)
+    checkpoint = Checkpoint(args.model, causal)
     if args.out:
         refuse_overwrite(args.out, *data_files(args.command, args.data), *checkpoint.files)
     return checkpoint
+
+
+def signs(args: argparse.Namespace) -> Report:
+    from data_prep.queries import judge_file, passage_for
+    from minicoco.runtime import devices
+    from minicoco.signs import confidence
+
+    checkpoint = open_model(args, causal=True)
+    model = checkpoint.load().to(devices.choose())
+    if not args.data:
+        sample = Influence(passage_for(checkpoint, args.passage), args.source, "helps", args.hop, args.target)
+        [helps] = confidence(model, checkpoint, [sample])
+        return reports.sign(args.source, args.target, helps)
+    records = judge_file(model, checkpoint, args.data)
+    if args.out:
+        write_jsonl(args.out, records)
+    return reports.score(*predictions.label_answers(records))
 
 
 def probe(args: argparse.Namespace) -> Report:
@@ -110,7 +146,7 @@ def probe(args: argparse.Namespace) -> Report:
     from minicoco.probe import probe_connectives, probe_text
     from minicoco.runtime import devices
 
-    checkpoint = open_encoder(args)
+    checkpoint = open_model(args)
     model = checkpoint.load().to(devices.choose())
     if walks is None:
         return reports.tokens(probe_text(model, checkpoint.tokenizer, args.text, args.top))
@@ -129,7 +165,7 @@ def downstream_task(args: argparse.Namespace) -> Report:
     from minicoco.runtime import devices
     from minicoco.training.classifying import classify
 
-    checkpoint = open_encoder(args)
+    checkpoint = open_model(args)
     if args.zero_shot:
         chosen = copa_zero_shot(checkpoint.load().to(devices.choose()), checkpoint.tokenizer, items)
     else:

@@ -24,16 +24,16 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     mode.add_argument(
         "--questions", type=Path, help="WIQA questions to add four influences to, for train.py wiqa"
     )
-    mode.add_argument("--passage", help="a process, in which to grow a graph around --event")
+    mode.add_argument("--event", help="grow a graph around this event")
     mode.add_argument("--prompt", help="plain text to continue")
     add(
         "--out",
         type=Path,
         help='JSON lines: --input with "prediction", or --questions with "influences"; or a graph as JSON',
     )
-    add("--event", help="with --passage: the centre of the graph")
-    add("--hops", type=number(int, 1, 5), default=2, help="with --passage: how far the graph grows")
-    add("--plot", type=Path, help="with --passage: draw the graph to a .png, .svg or .pdf file")
+    add("--passage", help="with --event: the process, unless the model was trained without passages")
+    add("--hops", type=number(int, 1, 5), default=2, help="with --event: how far the graph grows")
+    add("--plot", type=Path, help="with --event: draw the graph to a .png, .svg or .pdf file")
     add(
         "--decode",
         choices=METHODS,
@@ -51,14 +51,14 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--batch-size", type=number(int, 1), help="texts at a time (default: 512 on a CPU, 2048 on a GPU)")
     add("--precision", **PRECISION)
     args = parser.parse_args(argv)
-    if args.passage is None and bool(args.input or args.questions) != bool(args.out):
+    if args.event is None and bool(args.input or args.questions) != bool(args.out):
         parser.error("--input and --questions need --out, and --prompt takes none")
-    if (args.passage is not None) != bool(args.event and args.event.strip()):
-        parser.error("--passage and a non-empty --event go together")
+    if (args.passage is not None or args.event is not None) and not (args.event or "").strip():
+        parser.error("a graph needs an --event that is not empty")
     if path := args.input or args.questions:
         regular(path)  # before a model is loaded for nothing
-    if args.plot and (args.passage is None or args.plot.suffix.lower() not in (".png", ".svg", ".pdf")):
-        parser.error("--plot needs --passage, and a name that ends in .png, .svg or .pdf")
+    if args.plot and (args.event is None or args.plot.suffix.lower() not in (".png", ".svg", ".pdf")):
+        parser.error("--plot needs --event, and a name that ends in .png, .svg or .pdf")
     if args.plot and args.out and args.plot.resolve() == args.out.resolve():
         parser.error("--plot and --out are the same file")
     return args
@@ -84,7 +84,7 @@ def main(argv: list[str] | None = None) -> None:
     decoding = decoding_of(args)
 
     # These import torch, which --help need not wait for.
-    from data_prep.queries import answer_file
+    from data_prep.queries import answer_file, passage_for
     from minicoco.checkpoint import Checkpoint
     from minicoco.growing import grow_with_model
     from minicoco.runtime import devices
@@ -98,7 +98,8 @@ def main(argv: list[str] | None = None) -> None:
     if path := args.input or args.questions:
         answer_file(model, checkpoint, path, args.out, decoding, is_wiqa=bool(args.questions))
     elif args.event:
-        graph = grow_with_model(model, checkpoint, args.passage, args.event, args.hops, decoding)
+        passage = passage_for(checkpoint, args.passage)
+        graph = grow_with_model(model, checkpoint, passage, args.event, args.hops, decoding)
         show_graph(graph, args.out, args.plot)
     else:
         print(printable(continue_text(model, checkpoint.tokenizer, args.prompt, decoding)))

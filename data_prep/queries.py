@@ -1,4 +1,4 @@
-"""Copy a file of queries or WIQA questions, with what an EIGEN model writes for each row."""
+"""Put a file of queries, samples or WIQA questions to an EIGEN model, and save what it says."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,11 +8,12 @@ from pathlib import Path
 from tqdm import tqdm
 
 from data_prep.datasets import wiqa
+from data_prep.datasets.predictions import sign_record
 from data_prep.influences import query, read_rows
-from data_prep.reading import Row, read_jsonl
-from minicoco import eigen
+from data_prep.reading import Row, read_jsonl, text
+from minicoco import eigen, signs
 from minicoco.checkpoint import Checkpoint
-from minicoco.influences import RELATIONS, Influence
+from minicoco.influences import OPPOSITE, RELATIONS, Influence
 from minicoco.items import wiqa_queries
 from minicoco.model import Transformer
 from minicoco.settings import Decoding
@@ -20,14 +21,20 @@ from minicoco.support.files import checksum, stream_jsonl
 from minicoco.support.messages import InputError, say
 
 
+def passage_for(checkpoint: Checkpoint, passage: str | None) -> str:
+    """What --passage gave. A model that learnt with passages answers poorly without one."""
+    if passage is None and eigen.needs_passage(checkpoint):
+        raise InputError(f"{checkpoint.name} was trained with passages, so give it one with --passage")
+    return passage or ""
+
+
 def checked(row: Row, asked: Influence, checkpoint: Checkpoint) -> Influence:
     """The query of a row, if the model can be asked it. `read_rows` adds the line to an error."""
-    notes = checkpoint.notes
     try:
         eigen.as_trained(asked, checkpoint)
     except InputError as error:
         raise ValueError(error) from None
-    if notes.get("task") == "eigen" and "passage" not in notes["without"] and "passage" not in row:
+    if eigen.needs_passage(checkpoint) and "passage" not in row:
         raise KeyError("passage")
     return asked
 
@@ -64,3 +71,20 @@ def answer_file(
     files = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in checkpoint.files]
     job = checksum([path]), not is_wiqa, files, replace(decoding, batch_size=None, precision=None)
     stream_jsonl(out, job, records_after)
+
+
+def judge_file(model: Transformer, checkpoint: Checkpoint, path: Path) -> list[Row]:
+    """A record for each sample that has a sign: how likely its target is under either."""
+
+    def parse(row: Row) -> Influence:
+        sample = query(row, text(row["target"], "target"))
+        return checked(row, sample, checkpoint) if sample.relation in OPPOSITE else sample
+
+    samples = list(read_rows(path, parse))
+    signed = [sample for sample in samples if sample.relation in OPPOSITE]
+    if not signed:
+        raise InputError(f"{path} has no sample with a sign: none is {' or '.join(OPPOSITE)}")
+    if len(signed) < len(samples):
+        say(f"{len(samples) - len(signed):,} samples are left out, since their relation has no opposite")
+    scores = signs.log_probabilities(model, checkpoint, signed).tolist()
+    return [sign_record(sample, *pair) for sample, pair in zip(signed, scores, strict=True)]

@@ -63,6 +63,11 @@ def encode(influence: Influence, rng: Random, tokenizer: Tokenizer) -> list[Exam
     return [lay_out(influence, tokenizer, "lm")]
 
 
+def under_both_signs(influence: Influence, tokenizer: Tokenizer) -> list[Example]:
+    """The same answer to the true question and to its opposite."""
+    return [lay_out(influence, tokenizer, "sign"), lay_out(influence.opposite(), tokenizer, "sign")]
+
+
 OBJECTIVES = [Objective("lm", token_loss)]
 
 # Table 6 trains without each of these in turn. Without the passage, it is the COMET baseline (§4.1).
@@ -122,6 +127,10 @@ def relations_of(checkpoint: Checkpoint) -> list[str]:
     if "reverse" in checkpoint.notes.get("without", ()):
         return [relation for relation in relations if is_forward(relation)]
     return relations
+
+
+def needs_passage(checkpoint: Checkpoint) -> bool:
+    return checkpoint.notes.get("task") == "eigen" and "passage" not in checkpoint.notes["without"]
 
 
 def as_trained(query: Influence, checkpoint: Checkpoint) -> Influence:

@@ -2,16 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from minicoco import eigen
+from minicoco import eigen, signs
 from minicoco.checkpoint import Checkpoint
-from minicoco.influences import RELATIONS, Influence, is_forward
+from minicoco.influences import OPPOSITE, RELATIONS, Influence, is_forward, mirror
 from minicoco.model import Transformer
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError
 
 MAX_LINKS = 1000  # each hop multiplies them by the number of relations
+
+Ask = Callable[[list[Influence]], Iterable[str]]  # queries -> the event that is written for each
+Judge = Callable[[list[Influence]], list[float]]  # samples -> how likely each one's sign is
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class Link:
     relation: str
     target: str
     hop: int  # the number of edges from the graph's central event to the target
+    confidence: float | None = None  # that the sign is right, if the relation has one
 
 
 @dataclass(frozen=True)
@@ -30,11 +35,7 @@ class GrownGraph:
 
 
 def grow_graph(
-    passage: str,
-    event: str,
-    hops: int,
-    ask: Callable[[list[Influence]], Iterable[str]],
-    relations: Collection[str] = RELATIONS,
+    passage: str, event: str, hops: int, ask: Ask, judge: Judge, relations: Collection[str] = RELATIONS
 ) -> list[Link]:
     """Ask what the event helps and hurts, and is helped and hurt by. Then ask the same of each answer,
     following effects forwards and causes backwards."""
@@ -47,20 +48,61 @@ def grow_graph(
 
     links = []
     spelling = {event.casefold(): event}  # of each node, since "Rain" and "rain" are the same
+    claims = Claims()
     queries = [Influence(passage, event, relation, hop=1) for relation in forwards + backwards]
     for hop in range(1, hops + 1):
-        next_queries = []
+        written = []
         for query, answer in zip(queries, ask(queries), strict=True):
             text = " ".join(answer.split()).rstrip(". ")
-            if not text or text.casefold() == query.source.casefold():
+            if text and text.casefold() != query.source.casefold():
+                written.append(replace(query, target=text))
+
+        queries = []
+        for sample, confidence in _judged(written, judge):
+            if not claims.add(sample):
                 continue
-            if text.casefold() not in spelling:
-                spelling[text.casefold()] = text
-                onwards = forwards if is_forward(query.relation) else backwards
-                next_queries += [Influence(passage, text, relation, hop=1) for relation in onwards]
-            links.append(Link(query.source, query.relation, spelling[text.casefold()], hop))
-        queries = next_queries
+            if sample.target.casefold() not in spelling:
+                spelling[sample.target.casefold()] = sample.target
+                onwards = forwards if is_forward(sample.relation) else backwards
+                queries += [Influence(passage, sample.target, relation, hop=1) for relation in onwards]
+            target = spelling[sample.target.casefold()]
+            links.append(Link(sample.source, sample.relation, target, hop, confidence))
     return links
+
+
+def _judged(written: list[Influence], judge: Judge) -> list[tuple[Influence, float | None]]:
+    """A model may write for "helps" an event that it finds likelier under "hurts". So each event goes
+    under its likelier sign. The surest come first, since they should win if two disagree."""
+    signed = [sample for sample in written if sample.relation in OPPOSITE]
+    judged = []
+    for sample, confidence in zip(signed, judge(signed), strict=True):
+        judged.append((sample, confidence) if confidence >= 0.5 else (sample.opposite(), 1 - confidence))
+    judged.sort(key=lambda pair: -pair[1])
+    return [*judged, *((sample, None) for sample in written if sample.relation not in OPPOSITE)]
+
+
+class Claims:
+    """What a graph says so far, so that it never says both that a helps b and that a hurts b."""
+
+    def __init__(self) -> None:
+        self.relation_of: dict[tuple[str, str], str] = {}  # by (cause, effect)
+
+    def add(self, sample: Influence) -> bool:
+        """False if the sample contradicts an earlier one, or repeats it."""
+        if sample.relation not in OPPOSITE:
+            return True
+        if not is_forward(sample.relation):
+            sample = sample.reversed()
+        cause = sample.source.casefold()
+        effect = sample.target.casefold()
+        effect = mirror(mirror(effect) or "") or effect  # mirrored twice, "fewer" becomes "less"
+        # To help "more rain" and also "less rain" is to help and to hurt the same thing.
+        mirrored = mirror(effect)
+        says_the_mirror = mirrored and self.relation_of.get((cause, mirrored)) == sample.relation
+        if (cause, effect) in self.relation_of or says_the_mirror:
+            return False
+        self.relation_of[cause, effect] = sample.relation
+        return True
 
 
 def grow_with_model(
@@ -68,11 +110,10 @@ def grow_with_model(
 ) -> GrownGraph:
     passage = " ".join(passage.split())
     event = " ".join(event.split())
-
-    def ask(queries: list[Influence]) -> Iterable[str]:
-        return eigen.answer(model, checkpoint, queries, decoding)
-
-    return GrownGraph(passage, event, grow_graph(passage, event, hops, ask, eigen.relations_of(checkpoint)))
+    ask = partial(eigen.answer, model, checkpoint, decoding=decoding)
+    judge = partial(signs.confidence, model, checkpoint)
+    links = grow_graph(passage, event, hops, ask, judge, eigen.relations_of(checkpoint))
+    return GrownGraph(passage, event, links)
 
 
 @dataclass

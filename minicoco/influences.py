@@ -6,8 +6,9 @@ make which others likelier ("helps") or less likely ("hurts"):
     dust covers the leaves  —hurts→  the leaves absorb more light  —helps→  more sugar is made
 """
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 MAX_HOPS = 3  # edges in the longest path that gives a sample
@@ -15,6 +16,8 @@ MAX_HOPS = 3  # edges in the longest path that gives a sample
 RELATIONS = {"helps": "helps", "hurts": "hurts", "helped-by": "is helped by", "hurt-by": "is hurt by"}
 # The same link, read from its other end.
 REVERSE = {"helps": "helped-by", "hurts": "hurt-by", "helped-by": "helps", "hurt-by": "hurts"}
+# The relation with the other sign.
+OPPOSITE = {"helps": "hurts", "hurts": "helps", "helped-by": "hurt-by", "hurt-by": "helped-by"}
 
 
 def is_forward(relation: str) -> bool:
@@ -35,6 +38,10 @@ class Influence:
     def reversed(self) -> "Influence":
         """If a helps b, then b is helped by a. Training on both lets a model answer in both directions."""
         return Influence(self.passage, self.target, REVERSE[self.relation], self.hop, self.source)
+
+    def opposite(self) -> "Influence":
+        """The same events with the other sign, which is false if this sample is true."""
+        return replace(self, relation=OPPOSITE[self.relation])
 
 
 class Path(NamedTuple):
@@ -68,3 +75,32 @@ def from_graph(
         paths = list(
             dict.fromkeys(longer)
         )  # drops repeats: two routes with the same ends and sign say the same
+
+
+# The rest of this file is not in the paper. It serves the `sign` objective of eigen.py.
+
+# Each word for an increase, and its word for a decrease.
+DIRECTIONS = {
+    "more": "less",
+    "higher": "lower",
+    "faster": "slower",
+    "stronger": "weaker",
+    "larger": "smaller",
+    "longer": "shorter",
+    "better": "worse",
+    "increase": "decrease",
+    "increases": "decreases",
+    "increased": "decreased",
+    "helping": "hurting",
+}
+ANTONYMS = DIRECTIONS | {down: up for up, down in DIRECTIONS.items()}
+ANTONYMS |= {"fewer": "more", "greater": "smaller", "bigger": "smaller"}
+DIRECTION_WORD = re.compile(rf"\b({'|'.join(ANTONYMS)})\b", re.IGNORECASE)
+
+
+def mirror(event: str) -> str | None:
+    """ "more rain falls" -> "less rain falls". With no such word, or several, there is no safe mirror."""
+    words = DIRECTION_WORD.findall(event)
+    if len(words) != 1:
+        return None
+    return DIRECTION_WORD.sub(ANTONYMS[words[0].lower()], event)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
@@ -10,13 +11,15 @@ from pathlib import Path
 from data_prep.influences import kind
 from data_prep.reading import Row, read_jsonl, text
 from data_prep.tasks import DOWNSTREAM
-from minicoco.influences import is_forward
+from minicoco.influences import RELATIONS, Influence, is_forward
 from minicoco.items import Item
 from minicoco.scoring.answers import TEXT, Answer, Metric, label_metric, pooled
+from minicoco.scoring.metrics import polarity, words
 from minicoco.support.files import write_jsonl
 from minicoco.support.messages import InputError
 
 PROBE = "probe"  # the task of what `eval.py probe --data` saves
+SIGNS = "signs"  # and of what `eval.py signs` saves
 
 
 def label_records(task: str, items: Sequence[Item], predictions: Sequence[str]) -> list[Row]:
@@ -31,6 +34,29 @@ def label_records(task: str, items: Sequence[Item], predictions: Sequence[str]) 
         }
         for item, prediction in zip(items, predictions, strict=True)
     ]
+
+
+def sign_record(sample: Influence, log_probability: float, opposite_log_probability: float) -> Row:
+    """The sample, both log-probabilities, and the fields by which any label is scored and compared."""
+    sign, other = ("helps", "hurts") if sample.relation.startswith("help") else ("hurts", "helps")
+    # "more rain helps more growth" can be read off its words. "more pests hurts more growth" goes
+    # against them, and in "the pump breaks hurts more flow" they do not say. The last two take knowledge.
+    by_words = polarity(words(sample.source)) * polarity(words(sample.target))
+    if not by_words:
+        kind_of_sign = "implied"
+    else:
+        kind_of_sign = "spelt out" if (by_words > 0) == (sign == "helps") else "against the words"
+    question = f"{sample.source} {RELATIONS[sample.relation]} {sample.target}"
+    return asdict(sample) | {
+        "log_probability": log_probability,
+        "opposite_log_probability": opposite_log_probability,
+        "task": SIGNS,
+        "text": question,
+        "document": sample.passage or question,
+        "tags": {"sign": kind_of_sign},
+        "label": sign,
+        "prediction": sign if log_probability > opposite_log_probability else other,
+    }
 
 
 def save_by_default(records: list[Row], model: str, data: Path, zero_shot: bool) -> Path:
@@ -145,7 +171,7 @@ def read_answers(path: Path, brief: bool = False) -> tuple[list[Answer], Metric]
     numbers = count()
 
     def parse(row: Row) -> Answer:
-        if "label" in row and "target" not in row:
+        if "label" in row and ("target" not in row or row.get("task") == SIGNS):
             tasks.add(text(row["task"], "task"))
             return _label_answer(row, brief)
         tasks.add(None)

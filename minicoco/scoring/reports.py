@@ -209,6 +209,13 @@ def tokens(best: list[tuple[str, float]]) -> Report:
     return Report({"predictions": result}, "\n".join(lines))
 
 
+def sign(source: str, target: str, helps: float) -> Report:
+    """`helps` is the probability that the source helps the target, rather than hurts it."""
+    relation, probability = ("helps", helps) if helps >= 0.5 else ("hurts", 1 - helps)
+    result = {"relation": relation, "probability": probability, "helps": helps, "hurts": 1 - helps}
+    return Report(result, f'"{source}" {relation} "{target}", with a probability of {probability:.1%}')
+
+
 def unscored(count: int, out: Path) -> Report:
     text = f"the data has no labels; {count} predictions are in {out}"
     return Report({"n": count, "predictions": str(out)}, text)

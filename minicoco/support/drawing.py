@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
@@ -17,7 +18,7 @@ from minicoco.influences import REVERSE, is_forward
 from minicoco.plots import save
 from minicoco.support.messages import printable
 
-WIDTH, COLUMN, LINE, GAP = 2.0, 2.7, 0.17, 0.16  # of a box, of a hop, of a line of text, between boxes
+WIDTH, COLUMN, LINE, GAP = 2.0, 2.9, 0.17, 0.16  # of a box, of a hop, of a line of text, between boxes
 LETTERS = 22  # in a line
 STYLES: dict[str, dict[str, Any]] = {
     "helps": {"color": "#1a7f37", "linestyle": "-"},
@@ -82,6 +83,10 @@ def plot_graph(event: str, links: list[Link], path: Path) -> None:
                     *ends, arrowstyle="-|>", mutation_scale=18, linewidth=0, shrinkB=0, color=style["color"]
                 )
             )
+            if edge.confidence is not None:
+                middle = np.mean(ends, axis=0)
+                label = {"size": 8, "color": style["color"], "bbox": {"fc": "white", "ec": "none", "pad": 1}}
+                axes.annotate(f"{edge.confidence:.0%}", middle, ha="center", va="center", **label)
             top += room
 
     box(event, 0, 0)

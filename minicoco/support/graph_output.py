@@ -13,7 +13,8 @@ from minicoco.support.messages import printable
 def _lines(branches: list[Branch]) -> Iterator[str]:
     for branch in branches:
         link = branch.link
-        yield f"{'  ' * link.hop}{RELATIONS.get(link.relation, link.relation)}: {link.target}"
+        sure = "" if link.confidence is None else f" ({link.confidence:.0%})"
+        yield f"{'  ' * link.hop}{RELATIONS.get(link.relation, link.relation)}: {link.target}{sure}"
         yield from _lines(branch.further)
 
 

@@ -18,6 +18,7 @@ from minicoco.support.messages import InputError, say
 from minicoco.task import Task
 from minicoco.training import classifying, loop, ranks, showing
 from minicoco.training.identity import FORMAT, read_identity
+from minicoco.training.model_card import write_card
 from minicoco.training.run_folder import PLOT, RunFolder
 
 
@@ -61,6 +62,7 @@ class Job:
                 say("stopped and saved; run the same command to resume")
                 sys.exit(130)
             if world.rank == 0:
+                write_card(out)
                 log = folder.read_log()
                 plots.plot_losses(log, task.names, out / PLOT)
                 if job.classes and (warning := classifying.at_chance(job.task, log)):
