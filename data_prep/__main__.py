@@ -13,8 +13,8 @@ import argparse
 from pathlib import Path
 
 from data_prep import built_in, download
-from data_prep.datasets import storycloze, wiqa
-from data_prep.graphs import read_graph
+from data_prep.datasets import downloads, storycloze, wiqa
+from data_prep.datasets.edge_lists import read_graph
 from data_prep.influences import hold_out, read_influences, with_reverses, write_influences
 from data_prep.retrieve import BM25
 from data_prep.walks import DEV_SHARE, make_walks
@@ -75,7 +75,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     )
 
     add = commands.add_parser("download", help="fetch a public data set", description=__doc__).add_argument
-    add("name", type=str.lower, choices=[*download.SOURCES, *download.BY_HAND])
+    add("name", type=str.lower, choices=[*downloads.SOURCES, *downloads.BY_HAND])
     add("--out", type=Path, required=True, help="the folder for its files")
 
     add = commands.add_parser("sample", help="prepare the built-in sample", description=__doc__).add_argument

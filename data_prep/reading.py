@@ -19,7 +19,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 Row = dict[str, Any]
 MAX_WEIGHT = 1e100  # so that sums of weights stay finite
-_decode = json.JSONDecoder().raw_decode
 
 
 def regular(path: Path) -> Path:
@@ -44,7 +43,10 @@ def lines(path: Path) -> Iterator[str]:
 def parse_rows(
     path: Path, rows: Iterable[tuple[int, R]], parse: Callable[[R], T], unit: str = "line"
 ) -> Iterator[T]:
-    """`parse` raises KeyError for a missing field and ValueError for a bad one."""
+    """Parse each numbered row, and add the file and the number to any complaint about it.
+
+    `parse` raises KeyError for a missing field and ValueError for a bad one.
+    """
     number = 0
     for number, row in rows:
         try:
@@ -53,44 +55,51 @@ def parse_rows(
             raise InputError(f"{path}, {unit} {number}: the field {error} is missing") from None
         except ValueError as error:
             raise InputError(f"{path}, {unit} {number}: {error}") from None
+        except RecursionError:  # Python reads and prints nested JSON by recursion
+            raise InputError(f"{path}, {unit} {number}: the JSON is nested too deeply") from None
     if not number:
         raise InputError(f"{path} holds no data")
 
 
 def read_xml(path: Path) -> ElementTree.Element:
     try:
-        return ElementTree.parse(path).getroot()
+        return ElementTree.parse(regular(path)).getroot()
     except ElementTree.ParseError as error:
         raise InputError(f"{path}: {error}") from None
+    except (LookupError, ValueError) as error:
+        problem = f"cannot read the encoding that it declares ({error})"
+        raise InputError(f"{path}, line 1: {problem}; save it as UTF-8, and declare that") from None
 
 
 def json_object(line: str) -> Row:
     try:
-        row, end = _decode(line := line.strip())  # half the time of json.loads, for a short line
-        if isinstance(row, dict) and end == len(line):
-            return row
+        row = json.loads(line.strip())
     except (ValueError, RecursionError):
-        pass
-    raise ValueError("expected one JSON object on each line")
+        row = None
+    if not isinstance(row, dict):
+        raise ValueError("expected one JSON object on each line")
+    return row
 
 
 def numbered(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank."""
+    """The lines that are not blank, each with its number."""
     return ((number, line) for number, line in enumerate(lines(path), 1) if not line.isspace())
 
 
 def read_jsonl(path: Path, parse: Callable[[Row], T], first: int = 0, every: int = 1) -> Iterator[T]:
+    """Parse each line's object. With `first` and `every`, several processes can share the lines."""
     rows = islice(numbered(path), first, None, every)
     return parse_rows(path, rows, lambda line: parse(json_object(line)))
 
 
 def text(value: Any, name: str, *, empty: bool = False) -> str:
-    """A field as text with single spaces."""
+    """A field as text with single spaces. It may be empty only if `empty` says so."""
     if not isinstance(value, str):
         raise ValueError(f"{name} must be text, not {json.dumps(value)[:40]}")
     if not value.isascii():
-        value.encode()  # JSON can spell half a character, which no tokenizer takes
-    if not ((words := value.split()) or empty):
+        value.encode()  # JSON can spell half a character, which no tokenizer takes, and this refuses
+    words = value.split()
+    if not words and not empty:
         raise ValueError(f"{name} is empty")
     return " ".join(words)
 
@@ -99,13 +108,15 @@ def one_of(value: Any, choices: Collection[str], name: str) -> str:
     """The choice that a field spells, however loosely. A spreadsheet may turn 1 into 1.0."""
     spelling = str(value).strip().removesuffix(".0")
     for choice in choices:
-        if spelling == choice or (loose(spelling) == loose(choice) and not choice.isdecimal()):
+        # A number must be spelled exactly, since without its hyphen -1 would pass for 1.
+        matches = spelling == choice if choice.isdecimal() else loose(spelling) == loose(choice)
+        if matches:
             return choice
     raise ValueError(f"unknown {name} {value!r}; the accepted names are {', '.join(choices)}")
 
 
 def whole(value: Any, name: str, least: int = 0) -> int:
-    """A spreadsheet, or a column with nulls, may turn 1 into 1.0."""
+    """A spreadsheet, or a column with nulls, may turn 1 into 1.0 or 1,00."""
     try:
         number = float(re.sub(r",0{1,2}$", "", str(value)))
     except ValueError:
@@ -116,22 +127,10 @@ def whole(value: Any, name: str, least: int = 0) -> int:
 
 
 def weight(value: Any) -> float:
-    """A number from 0 up. As text, it may have a decimal comma."""
-    number = value
-    if not isinstance(value, float):
-        cell = str(value)
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-            meanings = f"{cell.replace(',', '')} or {cell.replace(',', '.')}"
-            raise ValueError(f"the weight {cell} is ambiguous; write {meanings}")
-        if parts := re.fullmatch(r"(\d+(?:([,.\s])\d{3})+)(?!\2)([,.]\d+)", cell):  # 1,250.5 or 1.250,5
-            cell = parts[1].replace(parts[2], "") + parts[3]
-        try:
-            number = float(cell.replace(",", "."))
-        except ValueError:
-            number = math.nan
-    if not 0 <= number <= MAX_WEIGHT:
+    """An edge's weight, from a field that should hold a number."""
+    if type(value) not in (int, float) or not 0 <= value <= MAX_WEIGHT:
         raise ValueError(f"the weight must be a number from 0 to {MAX_WEIGHT}, not {value!r}")
-    return number
+    return float(value)
 
 
 @lru_cache(1024)

@@ -11,10 +11,9 @@ from random import Random
 import numpy as np
 from tqdm import tqdm
 
-from data_prep.graphs import read_graph
+from data_prep.datasets.edge_lists import NAMES, read_graph, spelling
 from data_prep.on_disk import OnDisk
 from data_prep.reading import Row, text
-from data_prep.relations import NAMES, spelling
 from minicoco.graph import CONNECTIVES
 from minicoco.support.files import atomic, json_line, refuse_overwrite
 from minicoco.support.messages import InputError, say

@@ -12,7 +12,7 @@ import generate
 import train
 from data_prep.built_in import FOLDER
 from data_prep.datasets import glove as word_model
-from data_prep.graphs import read_graph
+from data_prep.datasets.edge_lists import read_graph
 from data_prep.influences import read_influences
 from data_prep.walks import make_walks, read_walks
 from minicoco import cocolm, eigen

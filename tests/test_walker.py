@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from data_prep.built_in import FOLDER
-from data_prep.graphs import read_graph
+from data_prep.datasets.edge_lists import read_graph
 from data_prep.walks import make_walks, read_walks
 from minicoco.graph import CO_OCCURRENCE, CONNECTIVES, Graph
 from minicoco.support.messages import InputError

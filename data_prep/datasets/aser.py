@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from data_prep.reading import parse_rows, regular, weight
-from data_prep.relations import NO_CONNECTIVE
 from minicoco.graph import RELATIONS, Edge
 from minicoco.support.messages import InputError
 
+# CoCoLM's Table 9 gives no connective for these four, so no walk can use them.
+NO_CONNECTIVE = ["Instantiation", "Restatement", "ChosenAlternative", "Exception"]
 WEIGHTS = RELATIONS + NO_CONNECTIVE  # a row of Relations has all 15, and 0 means absent
 
 
@@ -34,19 +35,31 @@ def _endpoints(path: Path) -> Iterator[tuple[str, str]]:
     """The texts of each relation row's two events; empty for one that is missing.
 
     Reading each table in order is several times faster than a join, which jumps about the file.
-    The ids are held as 64-bit hashes, since as strings they would take gigabytes."""
+    The ids are held as 64-bit hashes, since as strings they would take gigabytes.
+    """
     columns = {name for (name,) in _query(path, "SELECT name FROM pragma_table_info('Relations')")}
-    ends = "hid, tid" if "hid" in columns else "event1_id, event2_id"
-    hashes = map(hash, chain.from_iterable(_query(path, f"SELECT {ends} FROM Relations ORDER BY rowid")))
-    wanted, which = np.unique(np.fromiter(hashes, "i8"), return_inverse=True)
-    texts, events = np.full(len(wanted), "", object), _query(path, "SELECT _id, words FROM Eventualities")
-    while len(texts) and (rows := list(islice(events, 10_000))):
-        ids = np.array([hash(row[0]) for row in rows])
-        places = np.searchsorted(wanted, ids) % len(wanted)
-        found = np.flatnonzero(wanted[places] == ids)
+    ends = "hid, tid" if "hid" in columns else "event1_id, event2_id"  # version 2.x, or 1.0
+    pairs = _query(path, f"SELECT {ends} FROM Relations ORDER BY rowid")
+    hashes = map(hash, chain.from_iterable(pairs))  # head, tail, head, tail, ...
+    distinct, which = np.unique(np.fromiter(hashes, "i8"), return_inverse=True)
+    texts = iter(_texts_of(path, distinct)[which])
+    return zip(texts, texts, strict=True)  # takes them two at a time
+
+
+def _texts_of(path: Path, wanted: np.ndarray) -> np.ndarray:
+    """The text of the event for each of the sorted hashes, in one pass over all the events."""
+    texts = np.full(len(wanted), "", object)
+    events = _query(path, "SELECT _id, words FROM Eventualities")
+    while len(wanted):
+        rows = list(islice(events, 10_000))
+        if not rows:
+            break
+        hashes = np.array([hash(event_id) for event_id, _ in rows])
+        # Where each hash would stand among the wanted ones. It is wanted if it does stand there.
+        places = np.searchsorted(wanted, hashes).clip(max=len(wanted) - 1)
+        found = np.flatnonzero(wanted[places] == hashes)
         texts[places[found]] = np.array([_text(rows[i][1]) for i in found.tolist()], object)
-    in_order = iter(texts[which])
-    return zip(in_order, in_order, strict=True)
+    return texts
 
 
 def _text(words: Any) -> str:
@@ -55,10 +68,10 @@ def _text(words: Any) -> str:
 
 def _edges(row: tuple[tuple[str, str], tuple[Any, ...]]) -> list[Edge | str]:
     (head, tail), weights = row
-    return [
-        (head, WEIGHTS[i], tail, weight(weights[i])) if head and tail else "for an event that is missing"
-        for i in compress(range(len(WEIGHTS)), weights)
-    ]
+    present = compress(range(len(WEIGHTS)), weights)  # the places of the weights that are not 0
+    if not (head and tail):
+        return ["for an event that is missing" for _ in present]
+    return [(head, WEIGHTS[i], tail, weight(weights[i])) for i in present]
 
 
 def edges(path: Path) -> Iterator[Edge | str]:
@@ -69,5 +82,6 @@ def edges(path: Path) -> Iterator[Edge | str]:
 
 
 def frequencies(path: Path) -> Iterator[tuple[str, float]]:
+    """How often each event occurs in the text that ASER was mined from."""
     query = "SELECT words, CAST(frequency AS REAL) FROM Eventualities WHERE frequency NOT NULL"
     return ((_text(words), frequency) for words, frequency in _query(path, query))

@@ -5,24 +5,34 @@ from collections.abc import Callable
 from pathlib import Path
 
 from data_prep.reading import Row, one_of, text
-from data_prep.tables import read_table
+from data_prep.tables import read_records
 from minicoco.items import CHOICES, Item, story_item
 from minicoco.support.files import atomic
 
 SENTENCES = [f"InputSentence{i}" for i in (1, 2, 3, 4)]
 ENDINGS = [f"RandomFifthSentenceQuiz{i}" for i in (1, 2)]
 LABEL = "AnswerRightEnding"
-COLUMNS = dict.fromkeys(SENTENCES + ENDINGS, ()) | {LABEL: ("label",), "InputStoryid": (), "Retrieved": ()}
+COLUMNS = {  # Hugging Face's input_sentence_1 and answer_right_ending are only other spellings
+    **dict.fromkeys(SENTENCES, ()),
+    ENDINGS[0]: ("sentence_quiz1",),
+    ENDINGS[1]: ("sentence_quiz2",),
+    LABEL: ("label",),
+    "InputStoryid": ("story_id",),
+    "Retrieved": (),
+}
+REQUIRED = len(SENTENCES) + len(ENDINGS)
 
 
 def _item(row: Row) -> Item:
-    label = one_of(row[LABEL], CHOICES, LABEL) if row.get(LABEL) else None
     story = " ".join(text(row[key], key) for key in SENTENCES)
-    return story_item(story, [text(row[key], key) for key in ENDINGS], row.get("Retrieved"), label)
+    endings = [text(row[key], key) for key in ENDINGS]
+    label = None if row.get(LABEL) in (None, "") else one_of(row[LABEL], CHOICES, LABEL)
+    retrieved = None if row.get("Retrieved") is None else text(row["Retrieved"], "Retrieved", empty=True)
+    return story_item(story, endings, retrieved, label)
 
 
 def read(path: Path) -> list[Item]:
-    return list(read_table(path, COLUMNS, 6, _item, header=True))
+    return list(read_records(path, COLUMNS, REQUIRED, _item, header=True))
 
 
 def add_retrieved(path: Path, out: Path, retrieve: Callable[[str], list[str]]) -> None:
@@ -38,4 +48,4 @@ def add_retrieved(path: Path, out: Path, retrieve: Callable[[str], list[str]]) -
             file, ["InputStoryid", *SENTENCES, *ENDINGS, LABEL, "Retrieved"], extrasaction="ignore"
         )
         writer.writeheader()
-        writer.writerows(read_table(path, COLUMNS, 6, extend, header=True))
+        writer.writerows(read_records(path, COLUMNS, REQUIRED, extend, header=True))

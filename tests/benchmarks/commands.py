@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from numpy.random import default_rng
 
 from data_prep.built_in import FOLDER
-from data_prep.graphs import read_graph
+from data_prep.datasets.edge_lists import read_graph
 from minicoco.walker import Walker
 from tests.benchmarks import inputs
 from tests.builders import write_rows

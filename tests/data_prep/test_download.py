@@ -12,7 +12,7 @@ import pytest
 
 from data_prep import download
 from data_prep.__main__ import main as prepare
-from data_prep.download import Source
+from data_prep.datasets.downloads import SOURCES, Source
 from minicoco.support.messages import InputError
 from tests.processes import call
 
@@ -35,7 +35,7 @@ def serve(monkeypatch):
         return f"http://127.0.0.1:{server.server_port}/{name}"
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(download, "SOURCES", {})
+    monkeypatch.setitem(SOURCES, "set", [])
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         Thread(target=server.serve_forever, args=[0.01]).start()
         yield add
@@ -60,7 +60,7 @@ def archive(name, members):
 
 
 def fetch(out, *sources):
-    download.SOURCES["set"] = sources
+    SOURCES["set"] = sources
     call(prepare, "download", "set", "--out", out)
     return {path.name: path.read_bytes() for path in out.iterdir()}
 
@@ -84,7 +84,7 @@ LAYOUTS = {  # for each archive of a data set: the members to take, and those to
 }
 
 
-@pytest.mark.parametrize(("name", "sources"), download.SOURCES.items())
+@pytest.mark.parametrize(("name", "sources"), list(SOURCES.items()))
 def test_each_data_set_gives_its_files_and_can_be_fetched_again(serve, tmp_path, name, sources):
     expected, local = {}, []
     for number, (source, layout) in enumerate(zip(sources, LAYOUTS[name], strict=True)):

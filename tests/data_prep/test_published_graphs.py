@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from data_prep.graphs import read_graph
-from data_prep.relations import ATOMIC
+from data_prep.datasets.atomic import FRAGMENTS
+from data_prep.datasets.edge_lists import read_graph
 from data_prep.walks import make_walks, read_walks
 from minicoco.support.messages import InputError
 from tests.builders import create_aser, weights_of
@@ -99,7 +99,7 @@ def test_conceptnet_keeps_english_event_relations(tmp_path, capsys):
 
 @pytest.mark.parametrize("separator", ",;\t")
 def test_atomics_csv_gives_the_graph_of_its_triples(tmp_path, separator):
-    tails = dict.fromkeys(sorted(ATOMIC), []) | {
+    tails = dict.fromkeys(sorted(FRAGMENTS), []) | {
         "xIntent": ["to win", "none"],
         "oReact": ['"sad", a bit'] * 2,
     }
@@ -113,3 +113,69 @@ def test_atomics_csv_gives_the_graph_of_its_triples(tmp_path, separator):
         ("PersonX runs", "Reason", "PersonX wants to win"): 1,
         ("PersonX runs", "Result", 'others feel "sad", a bit'): 2,
     }
+
+
+@pytest.mark.parametrize(
+    ("relation", "tail", "event"),
+    [
+        ("oEffect", "waves back", "PersonY waves back"),
+        ("oEffect", "doesn't wave", "PersonY doesn't wave"),
+        ("oEffect", "miss the show", "others miss the show"),
+        ("oEffect", "person y's hat falls off.", "PersonY's hat falls off"),
+        ("oEffect", "The crowd cheers", "the crowd cheers"),
+        ("xEffect", "GET WET", "PersonX gets wet"),
+        ("xEffect", "to be late", "PersonX is late"),
+        ("xEffect", "x-rays a leg", "PersonX x-rays a leg"),
+        ("xReact", "feels calm", "PersonX feels calm"),
+        ("xReact", "Calm.", "PersonX feels calm"),
+        ("xReact", "is calm", "PersonX is calm"),
+        ("oReact", "feel calm", "others feel calm"),
+        ("oReact", "feels calm", "PersonY feels calm"),
+        ("xAttr", "is brave", "PersonX is brave"),
+        ("xAttr", "a hero", "PersonX is a hero"),
+        ("xIntent", "wanted to rest", "PersonX wants to rest"),
+        ("xIntent", "wants money", "PersonX wants money"),
+        ("xIntent", "X wants a nap", "PersonX wants a nap"),
+        ("xIntent", "not to be late", "PersonX wants to not be late"),
+        ("xWant", "a nap", "PersonX wants a nap"),
+        ("xWant", "Y to leave", "PersonX wants PersonY to leave"),
+        ("oWant", "for personx to stay", "others want PersonX to stay"),
+        ("xNeed", "buys a map", "PersonX manages to buy a map"),
+        ("xNeed", "needs to pack", "PersonX manages to pack"),
+        ("xNeed", "a map", "PersonX gets a map"),
+    ],
+)
+def test_an_atomic_tail_becomes_a_clause(tmp_path, relation, tail, event):
+    (tmp_path / "atomic.tsv").write_text(f"PersonX sets off\t{relation}\t{tail}\n")
+    assert read_graph([tmp_path / "atomic.tsv"]).events == ("PersonX sets off", event)
+
+
+def test_triples_of_atomic_2020_and_conceptnet_keep_their_event_relations(tmp_path, capsys):
+    triples = [
+        "PersonX swims\tisAfter\tPersonX dives in",
+        "PersonX swims\tisBefore\tPersonX dries off",
+        "PersonX swims\tisBefore\tnone",
+        "PersonX swims\tHinderedBy\tthe pool is shut",
+        "swim\tHasSubEvent\tkick",
+        "towel\tObjectUse\t",
+        "towel\t/r/UsedFor\tdrying",
+        "/c/en/swim/v\t/r/Causes\t/c/en/get_wet",
+        "/c/fr/nager\t/r/Causes\t/c/en/get_wet",
+    ]
+    (tmp_path / "triples.tsv").write_text("\n".join(triples))
+    assert set(weights_of(read_graph([tmp_path / "triples.tsv"]))) == {
+        ("PersonX swims", "Succession", "PersonX dives in"),
+        ("PersonX swims", "Precedence", "PersonX dries off"),
+        ("swim", "Synchronous", "kick"),
+        ("swim", "Result", "get wet"),
+    }
+    assert "of 9 edges, 4 kept, 3 dropped for a relation with no connective" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("cell", ["[" * 20_000 + "]" * 20_000, "[[[1]]]", "[x]", "3"], ids=len)
+def test_bad_json_in_a_cell_names_its_line(tmp_path, cell):
+    (tmp_path / "atomic").write_text(f"event,{','.join(FRAGMENTS)}\nPersonX runs,{cell}{',[]' * 8}\n")
+    (tmp_path / "conceptnet").write_text(f"\n/a/[x]\t/r/Causes\t/c/en/a\t/c/en/b\t{cell}\n")
+    for name in ("atomic", "conceptnet"):
+        with pytest.raises(InputError, match=f"{name}, line 2: "):
+            read_graph([tmp_path / name])

@@ -1,10 +1,13 @@
+import csv
+import io
 import os
 
 import pytest
 
 from data_prep import on_disk
-from data_prep.graphs import read_graph
+from data_prep.datasets.edge_lists import read_graph
 from data_prep.influences import read_influences
+from data_prep.tables import read_table
 from data_prep.walks import read_walks
 from minicoco.graph import CONNECTIVES
 from minicoco.influences import Influence
@@ -53,6 +56,62 @@ def test_weights_as_people_write_them(file, cell):
     assert weights_of(read_graph([file(f"a;so;b;{cell}")])) == {("a", "Result", "b"): 1250.25}
 
 
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["2.750", "4", "2,5"], [2750, 4, 2.5]),
+        (["2,750", "0,25"], [2.75, 0.25]),
+        (["2,750", "0.125"], [2750, 0.125]),
+        (["2.750", "3.000.000"], [2750, 3e6]),
+        (["2.750", "4", "1.000"], [2.75, 4, 1]),
+        (["2.5", "0,5"], [2.5, 0.5]),
+    ],
+)
+def test_a_column_of_weights_has_one_decimal_mark(file, cells, numbers):
+    rows = "".join(f"a;so;b{i};{cell}\n" for i, cell in enumerate(cells))
+    for top in ("", "Made by;Ada;in May;0.5\nhead;relation;tail;weight\n"):
+        assert list(weights_of(read_graph([file(top + rows)])).values()) == numbers
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "cause,effect\nit snows,roads close\n",
+        "Winter\n\nID;Effect;Cause;Weight\n7;roads close;it snows;1,0\n",
+        "cause\trelation\teffect\nit snows\tCauses\troads close\n",
+        '{"cause": "it snows", "effect": "roads close"}\n',
+    ],
+)
+def test_a_cause_has_its_effect_as_result(file, content):
+    assert weights_of(read_graph([file(content)])) == {("it snows", "Result", "roads close"): 1}
+
+
+def test_an_edge_from_cause_to_effect_is_no_header(file):
+    graph = read_graph([file("cause\tbefore\teffect\na\tbut\tb\n")])
+    assert list(weights_of(graph)) == [("cause", "Precedence", "effect"), ("a", "Contrast", "b")]
+
+
+def test_a_table_of_any_kind_loses_no_row_above_its_header_and_skips_a_repeated_header(file):
+    header, row = "source,relation,target\n", "sun,helps,growth\n"
+    assert (
+        read_influences(file(header + row + header + row))
+        == [Influence("", "sun", "helps", None, "growth")] * 2
+    )
+    with pytest.raises(InputError, match="line 1: this looks like data"):
+        read_influences(file(row + header + row))
+
+
+def test_a_tsv_reads_back_whatever_a_spreadsheet_quotes(file):
+    texts = ["a\tb", "a\nb", '"a', 'a"', '"', '"a" b', 'a\n"b"\n\nc', "a"]
+    rows = [[first, last] for first in texts for last in texts]
+    saved = io.StringIO()
+    csv.writer(saved, dialect="excel-tab").writerows([["x", "y"], *rows])
+    assert (
+        list(read_table(file(saved.getvalue()), {"x": (), "y": ()}, 2, lambda row: list(row.values())))
+        == rows
+    )
+
+
 def test_a_stray_quote_in_a_tsv_swallows_no_line(file):
     graph = read_graph([file('"hi" he says\tso\ti wave\n"oh\tso\ti jump\na\tso\tb"\n')])
     assert [(head, tail) for head, _, tail in weights_of(graph)] == [
@@ -91,10 +150,18 @@ def test_dropped_edges_are_counted(file, capsys):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a\tso\tb\n\na\tIsA\tb\n", "line 3: unknown relation 'IsA'; the accepted names are Precedence"),
+        ("a\tso\tb\n\na\tIsAn\tb\n", "line 3: unknown relation 'IsAn'; the accepted names are Precedence"),
         ("a\tso\tb\t-1\n", "line 1: the weight must be"),
         ("a\tso\tb\tnan\n", "line 1: the weight must be"),
-        ("a;so;b;1,234\n", "line 1: the weight 1,234 is ambiguous"),
+        ("a;so;b;1,234\n", "line 1: 1,234 is ambiguous.*write 1234 or 1.2340"),
+        ("a;so;b;0.5\na;so;c;1.234\na;so;d;0,5\n", "line 2: 1.234 is ambiguous.*both decimal marks"),
+        ("a;so;b;1.2.3\n", "line 1: the weight must be"),
+        ("Title\na\tso\tb\nhead\trelation\ttail\nc\tso\td\n", "line 2: this looks like data.* line 3"),
+        ("a,so,b\nrelation,tail,head\nso,d,c\n", "line 1: this looks like data"),
+        ("so,b,a\nrelation,tail,head\nso,d,c\n", "line 1: this looks like data"),
+        ("a,b\ncause,effect\nc,d\n", "line 1: this looks like data"),
+        ("a,b\nc,d\n", "line 1: expected the columns"),
+        ('head\trelation\ttail\n"a\n\nb"\tso\tc\nd\tos\te\n', "line 5: unknown relation"),
         ("a\tso\tb\na\tso\n", "line 2: the field 'tail' is missing"),
         ("a\tso\t \n", "line 1: tail is empty"),
         ("head,relation,tail\na,so,b,c\n", "line 2: more than 3 cells"),
