@@ -105,25 +105,31 @@ def text(value: Any, name: str, *, empty: bool = False) -> str:
 
 
 def one_of(value: Any, choices: Collection[str], name: str) -> str:
-    """The choice that a field spells, however loosely. A spreadsheet may turn 1 into 1.0."""
-    spelling = str(value).strip().removesuffix(".0")
+    """The choice that a field spells, however loosely."""
+    spelling = str(value).strip()
+    if spelling in choices:
+        return spelling
     for choice in choices:
-        # A number must be spelled exactly, since without its hyphen -1 would pass for 1.
-        matches = spelling == choice if choice.isdecimal() else loose(spelling) == loose(choice)
-        if matches:
+        # Only a word may be spelled loosely, since without its hyphen -1 would pass for 1.
+        is_word = any(character.isalpha() for character in choice)
+        if (is_word and loose(spelling) == loose(choice)) or _number(spelling) == _number(choice):
             return choice
     raise ValueError(f"unknown {name} {value!r}; the accepted names are {', '.join(choices)}")
 
 
 def whole(value: Any, name: str, least: int = 0) -> int:
-    """A spreadsheet, or a column with nulls, may turn 1 into 1.0 or 1,00."""
-    try:
-        number = float(re.sub(r",0{1,2}$", "", str(value)))
-    except ValueError:
-        number = math.nan
+    number = _number(str(value))
     if not (number >= least and number.is_integer()):
         raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")
     return int(number)
+
+
+def _number(cell: str) -> float:
+    """A spreadsheet may turn 1 into 1.0, 1,00 or 1E+00. Other text gives NaN, which equals nothing."""
+    try:
+        return float(re.sub(r",0{1,2}$", "", cell))
+    except ValueError:
+        return math.nan
 
 
 def weight(value: Any) -> float:

@@ -178,7 +178,7 @@ def _tsv(text: Iterable[str], first: int) -> Records:
             continue
         following = (later for _, later in copy(remaining))
         cells, length = _try_csv(chain([line], islice(following, MAX_TSV_RECORD - 1)), "\t")
-        swallowed_rows = length > 1 and any("\t" in cell for cell in cells)
+        swallowed_rows = any("\t" in cell and ("\n" in cell or "\r" in cell) for cell in cells)
         if not cells or swallowed_rows:
             yield number, _split(line, "\t")
             continue

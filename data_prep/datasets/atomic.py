@@ -132,7 +132,8 @@ def edge(head: str, name: str, tail: str, value: float = 1.0) -> Edge | str:
 
 
 def is_table(path: Path) -> bool:
-    return bool(field_names(path, COLUMNS, REQUIRED))
+    """Two columns are enough to tell, so that a file which lacks another gets a message about ATOMIC."""
+    return bool(field_names(path, COLUMNS, required=2))
 
 
 def _row_edges(row: Row) -> list[Edge | str]:

@@ -53,13 +53,15 @@ def _is_cause_table(path: Path) -> bool:
     return bool(names) and loose(names[1]) not in SPELLINGS
 
 
-def _edge(head: Any, name: str, tail: Any, value: float) -> Found:
+def _edge(row: Row, ends: tuple[str, str], name: str, value: float) -> Found:
+    """`ends` are the columns of the head and the tail, and `name` is the relation as NAMES spells it."""
+    head_column, tail_column = ends
     if name in NO_CONNECTIVE:
         return "for a relation with no connective"
-    head = text(head, "head")
+    head = text(row[head_column], head_column)
     if name in atomic.RELATIONS:
-        return atomic.edge(head, name, text(tail, "tail", empty=True), value)
-    tail = text(tail, "tail")
+        return atomic.edge(head, name, text(row[tail_column], tail_column, empty=True), value)
+    tail = text(row[tail_column], tail_column)
     if head.startswith("/c/") and tail.startswith("/c/"):
         return conceptnet.edge(head, NAMES[name], tail, value)
     return head, NAMES[name], tail, value
@@ -74,10 +76,12 @@ def _weight(field: Any, decimal_marks: Callable[[], set[str]]) -> float:
 
 def _edge_list(path: Path) -> Iterator[Found]:
     columns: Columns = COLUMNS
-    required, head, tail = 3, "head", "tail"
+    required = 3
+    ends = ("head", "tail")
     if _is_cause_table(path):
         columns = CAUSE_COLUMNS
-        required, head, tail = 2, "cause", "effect"
+        required = 2
+        ends = ("cause", "effect")
 
     def relation(row: Row) -> str:
         if columns is CAUSE_COLUMNS and "relation" not in row:
@@ -95,8 +99,7 @@ def _edge_list(path: Path) -> Iterator[Found]:
         return decimals.marks_shown(cell for cell in cells if isinstance(cell, str))
 
     def parse(row: Row) -> Found:
-        name = relation(row)
-        return _edge(row[head], name, row[tail], _weight(row.get("weight"), decimal_marks))
+        return _edge(row, ends, relation(row), _weight(row.get("weight"), decimal_marks))
 
     return read_records(path, columns, required, parse)
 

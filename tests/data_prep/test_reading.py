@@ -7,6 +7,7 @@ import pytest
 from data_prep import on_disk
 from data_prep.datasets.edge_lists import read_graph
 from data_prep.influences import read_influences
+from data_prep.reading import one_of
 from data_prep.tables import read_table
 from data_prep.walks import read_walks
 from minicoco.graph import CONNECTIVES
@@ -110,6 +111,13 @@ def test_a_tsv_reads_back_whatever_a_spreadsheet_quotes(file):
         list(read_table(file(saved.getvalue()), {"x": (), "y": ()}, 2, lambda row: list(row.values())))
         == rows
     )
+
+
+@pytest.mark.parametrize(
+    ("cell", "choice"), [("1", "1"), ("1E+00", "1"), ("1,00", "1"), (-1.0, "-1"), (" No Effect", "no_effect")]
+)
+def test_a_label_as_a_spreadsheet_saves_it(cell, choice):
+    assert one_of(cell, ["-1", "1", "no_effect"], "label") == choice
 
 
 def test_a_stray_quote_in_a_tsv_swallows_no_line(file):
