@@ -13,6 +13,7 @@ import argparse
 from pathlib import Path
 
 from data_prep import download, sample
+from data_prep.datasets import downloads
 from data_prep.influences import make_influences
 from data_prep.retrieve import retrieve
 from data_prep.walks import DEV_SHARE, make_walks
@@ -79,7 +80,7 @@ def check_influences_options(args: argparse.Namespace) -> None:
 
 def download_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("name", type=str.lower, choices=[*download.SOURCES, *download.BY_HAND])
+    add("name", type=str.lower, choices=[*downloads.SOURCES, *downloads.BY_HAND])
     add("--out", type=Path, required=True, help="the folder for its files")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from data_prep.datasets import storycloze
-from data_prep.graphs import read_graph
+from data_prep.datasets.edge_lists import read_graph
 from minicoco.support.files import refuse_overwrite
 from minicoco.support.messages import InputError
 

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import generate
 import train
 from data_prep.datasets import glove as word_model
-from data_prep.graphs import read_graph
+from data_prep.datasets.edge_lists import read_graph
 from data_prep.influences import read_influences
 from data_prep.sample import FOLDER
 from data_prep.walks import make_walks, read_walks

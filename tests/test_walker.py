@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from data_prep.graphs import read_graph
+from data_prep.datasets.edge_lists import read_graph
 from data_prep.sample import FOLDER
 from data_prep.walks import make_walks, read_walks
 from minicoco.graph import CO_OCCURRENCE, CONNECTIVES, Graph

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from data_prep.datasets import wiqa
-from data_prep.graphs import read_graph
+from data_prep.datasets.edge_lists import read_graph
 from data_prep.influences import describe, with_reverses
 from data_prep.out_folder import DEV, TRAIN, OutFolder
 from data_prep.walks import split_graph, write_walks

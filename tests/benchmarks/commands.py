@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from numpy.random import default_rng
 
-from data_prep.graphs import read_graph
+from data_prep.datasets.edge_lists import read_graph
 from data_prep.sample import FOLDER
 from minicoco.walker import Walker
 from tests.benchmarks import inputs
