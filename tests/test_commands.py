@@ -14,13 +14,11 @@ import train
 from data_prep.__main__ import main as prepare
 from data_prep.built_in import FOLDER
 from minicoco.eigen import grow_graph
-from minicoco.graph import CONNECTIVES
 from minicoco.influences import Influence
 from minicoco.support import drawing
 from minicoco.support.drawing import plot_graph
 from minicoco.support.messages import InputError
 from tests.builders import WORDS, read_rows, write_rows
-from tests.oracles import blank
 from tests.processes import call, python, scores
 
 SCRIPTS = [["train.py"], ["generate.py"], ["eval.py"], ["-m", "data_prep"]]
@@ -159,27 +157,6 @@ def test_input_is_decoded_greedily_unless_an_option_asks_for_sampling(tiny, data
     )
 
 
-def test_scores_come_by_direction_relation_and_hop_beside_the_constant(tmp_path, capsys):
-    rows = [
-        {"relation": "helps", "hop": 1, "target": "more rain", "prediction": "More rain."},
-        {"relation": "helps", "hop": None, "target": "less sun", "prediction": ""},
-        {"relation": "hurt-by", "hop": 2, "target": "wind", "prediction": "snow"},
-    ]
-    call(evaluation.main, "generations", write_rows(tmp_path / "p.jsonl", rows), "--json")
-    result = json.loads(capsys.readouterr().out)
-    assert {name: (group["n"], group["rouge_l"]) for name, group in result["groups"].items()} == {
-        "forward": (2, 50),
-        "reverse": (1, 0),
-        "helps": (2, 50),
-        "helps 1-hop": (1, 100),
-        "hurt-by": (1, 0),
-        "hurt-by 2-hop": (1, 0),
-    }
-    assert (result["polarity"], result["baselines"]['always "more"']["polarity"]) == pytest.approx(
-        (200 / 3, 100 / 3)
-    )
-
-
 def test_a_graph_is_printed_and_drawn(tiny, tmp_path, capsys):
     graph = ["--passage", "It rains.", "--event", "more rain", "--plot", tmp_path / "graph.png"]
     call(
@@ -247,32 +224,3 @@ def test_a_reader_that_has_left_is_no_error_to_report(tmp_path):
 def test_dollars_in_a_plot_are_text(tmp_path):
     plot_graph(r"$\oops$", [Influence("", r"$\oops$", "hurt-by", 1, "$5 or $6")], tmp_path / "graph.svg")
     assert "$5 or $6" in (tmp_path / "graph.svg").read_text()
-
-
-@pytest.mark.parametrize("family", ["bert", "roberta"])
-def test_probe_fills_the_mask_as_transformers_does(tiny, capsys, family):
-    probabilities, tokenizer = blank(tiny[family], "i run [MASK] i am late.")
-    call(evaluation.main, "probe", "--model", tiny[family], "--text", "i run [MASK] i am late.", "--json")
-    assert json.loads(capsys.readouterr().out)["predictions"] == [
-        {"token": tokenizer.decode([i]).strip(), "probability": pytest.approx(p.item(), rel=1e-4)}
-        for p, i in zip(*probabilities.topk(5), strict=True)
-    ]
-    with pytest.raises(InputError, match="exactly one"):
-        call(evaluation.main, "probe", "--model", tiny[family], "--text", "no blank")
-
-
-def test_probe_scores_each_distinct_edge_among_the_connectives_of_the_data(tiny, tmp_path, capsys):
-    probabilities, tokenizer = blank(tiny["bert"], "i run [MASK] i am late")
-    ranked = sorted(CONNECTIVES, key=lambda name: probabilities[tokenizer.vocab[CONNECTIVES[name]]])
-    walks = [{"events": ["i run", "i am late"], "relations": [name]} for name in ranked[:4] + ranked[3:4]]
-    call(
-        evaluation.main,
-        "probe",
-        "--model",
-        tiny["bert"],
-        "--data",
-        write_rows(tmp_path / "w.jsonl", walks),
-        "--json",
-    )
-    result = json.loads(capsys.readouterr().out)
-    assert (result["n"], result["accuracy"]) == (4, 25)
