@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from minicoco.packing import Batch, Grid
 from minicoco.runtime.cache import Cache, Caches, grid_so_far
 from minicoco.runtime.dropout import dropout
+from minicoco.runtime.precision import token_scores
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,8 @@ class Transformer(nn.Module):
         """(..., D) -> (..., V). A token's score is the dot product of x with that token's own input
         embedding, so the two ends of the model share one matrix."""
         if self.config.causal:
-            return F.linear(self.norm(x), self.embeddings.tokens)
+            # Read this as F.linear(self.norm(x), self.embeddings.tokens). It only rounds less in 16 bits.
+            return token_scores(self.norm(x), self.embeddings.tokens, self.norm.weight)
         x = F.gelu(self.transform(x), approximate=self.config.gelu)
         return F.linear(self.norm(x), self.embeddings.tokens, self.bias)
 
