@@ -1,21 +1,19 @@
 """Model folders with random weights, saved by `transformers`, so that tests need no download."""
 
 import json
-import re
 import string
+from pathlib import Path
 
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from data_prep.datasets.aser import WEIGHTS
-from data_prep.sample import FOLDER
-from minicoco.graph import CONNECTIVES, RELATIONS
+from minicoco.graph import RELATIONS
 
 FAMILIES = ["bert", "roberta", "gpt2"]
-TEXT = (FOLDER / "events.tsv").read_text() + (FOLDER / "processes_train.jsonl").read_text()
-TEMPLATE = [*CONNECTIVES.values(), *"what does helps hurts is helped hurt by at hop more less 1 2 3".split()]
-WORDS = sorted({*re.findall(r"\b[a-z]+\b", TEXT), *TEMPLATE})  # each is one token
+# Each is one token. The list is fixed, so that the models stay the same when the built-in sample changes.
+WORDS = Path(__file__).with_name("words.txt").read_text().split()
 
 
 def build_tokenizer(family):

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from data_prep import sample
+from tests import made_up
 from tests.builders import FAMILIES, build_model, read_rows, write_rows
 
 
@@ -23,17 +24,19 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
-    """Task -> a folder with the built-in sample's train.jsonl, and the start of its dev.jsonl."""
+    """Task -> a folder with train.jsonl (the built-in walks, or 2,624 influences) and 101 rows of dev."""
     folders = {task: tmp_path_factory.mktemp(task) for task in ("cocolm", "eigen")}
-    for task, folder in folders.items():
-        sample.prepare(task, folder)
+    sample.prepare("cocolm", folders["cocolm"])
+    made_up.influences(folders["eigen"] / "train.jsonl", passages=32)
+    made_up.influences(folders["eigen"] / "dev.jsonl", passages=2, seed=1)
+    for folder in folders.values():
         write_rows(folder / "dev.jsonl", read_rows(folder / "dev.jsonl")[:101])
     return folders
 
 
 @pytest.fixture
 def command(tiny, data):
-    """The arguments of train.py for a tiny model on the sample."""
+    """The arguments of train.py for a tiny model on `data`."""
 
     def arguments(task, out, options="", family=None):
         model = tiny[family or ("bert" if task == "cocolm" else "gpt2")]

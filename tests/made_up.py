@@ -1,17 +1,43 @@
-"""Small made-up sets in each downstream task's own format, with a rule that a tiny model can learn."""
+"""Small made-up sets in each task's own format, with a rule that a tiny model can learn."""
 
 import csv
+from dataclasses import asdict
 from random import Random
 
 from data_prep.datasets.storycloze import ENDINGS, LABEL, SENTENCES
+from minicoco.influences import from_graph
 from tests.builders import WORDS, write_rows
 
 GOOD, BAD = "more", "less"
 FILLERS = [word for word in WORDS if word not in (GOOD, BAD, "so", "because")][:40]
+GRAPH = {
+    "paragraph": "It rains. ",
+    "para_outcome_accelerate": "MORE a?",
+    "para_outcome_decelerate": "LESS d",
+    "X": "x",
+    "Y": "y",
+    "Y_affects_outcome": "more",
+} | {node: [f"{node.lower()}1", f"{node.lower()}2"] for node in "VZUW"}
 
 
 def phrase(rng, length=3):
     return " ".join(rng.choices(FILLERS, k=length))
+
+
+def influences(path, passages, seed=0):
+    """82 samples for each passage, from a graph of WIQA's shape. Half of them are reverses."""
+    rng, rows = Random(seed), []
+    signs = {"VX": -1, "ZX": 1, "XY": 1, "XW": -1, "UY": -1, "YA": 1, "YD": -1, "WA": -1, "WD": 1}
+    edges = [(first, last, sign) for (first, last), sign in signs.items()]
+    for _ in range(passages):
+        passage = " ".join(f"{phrase(rng, 7)}." for _ in range(4))
+        texts = {
+            node: [f"{rng.choice([GOOD, BAD])} {phrase(rng)}" for _ in range(2 if node in "VZUW" else 1)]
+            for node in "VZUWXYAD"
+        }
+        for sample in from_graph(passage, texts, edges):
+            rows += [asdict(sample), asdict(sample.reversed())]
+    return write_rows(path, rows)
 
 
 def choices(rng):

@@ -4,10 +4,10 @@ import sys
 from contextlib import nullcontext
 
 import train
-from minicoco.runtime import devices
+from minicoco.training import ranks
 
 if __name__ == "__main__":
-    with devices.join() as world:
-        devices.join = lambda: nullcontext(world)
+    with ranks.join() as world:
+        ranks.join = lambda: nullcontext(world)
         for arguments in sys.argv[1:]:
             train.main(arguments.split("\n"))

@@ -9,6 +9,7 @@ import pytest
 from safetensors.torch import load_file
 
 import eval as evaluation
+import train
 from minicoco.runtime.decoding import complete
 from minicoco.training import run_folder
 from tests.builders import read_rows
@@ -56,6 +57,11 @@ def call(main, *arguments):
     """Run a script in this process. A string with spaces is one argument, unless it starts with "--"."""
     split = [str(a).split() if str(a).startswith("--") else [str(a)] for a in arguments]
     main([word for words in split for word in words])
+
+
+def job_of(arguments, scratch):
+    """What train.py reads for these arguments, with its `items` and `dev`."""
+    return train.read_job(train.parse(arguments), scratch)
 
 
 def texts(*arguments):

@@ -6,9 +6,8 @@ import transformers
 
 from minicoco import cocolm
 from minicoco.checkpoint import Checkpoint
-from minicoco.packing import pack
-from minicoco.task import Scorer
-from minicoco.training.steps import count_targets
+from minicoco.training.batches import Batcher
+from minicoco.training.scorer import Scorer
 from minicoco.walker import Walk
 
 WALK = Walk(
@@ -29,7 +28,7 @@ def test_pieces_tokenise_like_the_whole_text(source):
     )
     assert example.tokens == theirs["input_ids"]
     if source.config.family == "bert":
-        assert example.second == theirs["token_type_ids"].index(1)
+        assert example.text_b == theirs["token_type_ids"].index(1)
     texts = [
         source.tokenizer.decode([example.tokens[i] for i in span]).strip() for span in events + connectives
     ]
@@ -94,7 +93,7 @@ def test_the_losses_are_equations_1_3_and_4(tiny):
     ]
     terms = {"mlm": [], "relation": [], "cooccurrence": []}
     for example in examples:
-        segments = [int(i >= (example.second or 99)) for i in range(len(example.tokens))]
+        segments = [int(i >= (example.text_b or 99)) for i in range(len(example.tokens))]
         body = reference.bert(torch.tensor([example.tokens]), token_type_ids=torch.tensor([segments]))
         x = body.last_hidden_state[0]
         logits = {
@@ -109,7 +108,7 @@ def test_the_losses_are_equations_1_3_and_4(tiny):
         sum(terms["relation"]) / 8,
         sum(terms["cooccurrence"]) / 4,
     ]
-    sums, _ = Scorer(model, task.objectives)(pack(examples, terms, False))
-    assert (
-        sums / torch.tensor(count_targets(task, [[example] for example in examples]))
-    ).tolist() == pytest.approx(expected, abs=1e-4)
+    batcher, encoded = Batcher(task, [WALK], causal=False), [[example] for example in examples]
+    sums, _ = Scorer(model, task.objectives)(batcher.batch(encoded))
+    means = dict(zip(task.names, (sums / torch.tensor(batcher.count(encoded))).tolist(), strict=True))
+    assert [means[name] for name in terms] == pytest.approx(expected, abs=1e-4)

@@ -13,14 +13,14 @@ import generate
 import train
 from data_prep.__main__ import main as prepare
 from data_prep.sample import FOLDER
-from minicoco.eigen import grow_graph
 from minicoco.graph import CONNECTIVES
-from minicoco.influences import Influence
+from minicoco.growing import Link, grow_graph
 from minicoco.support import drawing
 from minicoco.support.drawing import plot_graph
 from minicoco.support.messages import InputError
 from tests.builders import WORDS, read_rows, write_rows
-from tests.oracles import blank
+from tests.made_up import GRAPH
+from tests.oracles import beyond_lm, blank
 from tests.processes import call, python, scores
 
 SCRIPTS = [["train.py"], ["generate.py"], ["eval.py"], ["-m", "data_prep"]]
@@ -121,7 +121,7 @@ def test_walks_repeat_with_the_seed_in_any_process(tmp_path):
 
 
 def test_a_graph_gives_82_influences_with_its_reverses(tmp_path):
-    graph = write_rows(tmp_path / "graph.jsonl", read_rows(FOLDER / "processes_dev.jsonl")[:1])
+    graph = write_rows(tmp_path / "graph.jsonl", [GRAPH])
     for options, count in (([], 82), (["--no-reverse"], 41)):
         call(prepare, "influences", "--graphs", graph, "--all-graphs --out", tmp_path / "out.jsonl", *options)
         rows = read_rows(tmp_path / "out.jsonl")
@@ -225,7 +225,8 @@ def test_show_prints_the_examples_with_their_labels_and_trains_nothing(
     walk = {"events": ["i run", "i am late"], "relations": ["Reason"]}
     influence = {"passage": "the sea", "source": "sun", "relation": "helps", "hop": 1, "target": "more rain"}
     data = write_rows(tmp_path / "data", [walk | influence])
-    options = f"--train {data} --show" + " --masking connectives" * (task == "cocolm")
+    only_lm = "".join(f" --without {name}" for name in beyond_lm())
+    options = f"--train {data} --show" + (" --masking connectives" if task == "cocolm" else only_lm)
     train.main(command(task, tmp_path / "out", options, family))
     assert (
         capsys.readouterr().out.splitlines()[-1]
@@ -247,7 +248,7 @@ def test_a_reader_that_has_left_is_no_error_to_report(tmp_path):
 
 
 def test_dollars_in_a_plot_are_text(tmp_path):
-    plot_graph(r"$\oops$", [Influence("", r"$\oops$", "hurt-by", 1, "$5 or $6")], tmp_path / "graph.svg")
+    plot_graph(r"$\oops$", [Link(r"$\oops$", "hurt-by", "$5 or $6", 1)], tmp_path / "graph.svg")
     assert "$5 or $6" in (tmp_path / "graph.svg").read_text()
 
 
@@ -264,17 +265,14 @@ def test_probe_fills_the_mask_as_transformers_does(tiny, capsys, family):
 
 
 def test_probe_scores_each_distinct_edge_among_the_connectives_of_the_data(tiny, tmp_path, capsys):
-    probabilities, tokenizer = blank(tiny["bert"], "i run [MASK] i am late")
-    ranked = sorted(CONNECTIVES, key=lambda name: probabilities[tokenizer.vocab[CONNECTIVES[name]]])
-    walks = [{"events": ["i run", "i am late"], "relations": [name]} for name in ranked[:4] + ranked[3:4]]
-    call(
-        evaluation.main,
-        "probe",
-        "--model",
-        tiny["bert"],
-        "--data",
-        write_rows(tmp_path / "w.jsonl", walks),
-        "--json",
-    )
-    result = json.loads(capsys.readouterr().out)
+    """Only the first pair has its likeliest connective of the four, and it is walked twice."""
+    competing, walks = ["Result", "Reason", "Condition", "Contrast"], []
+    for tail in ("i am late", "i sleep", "the dog barks", "we are tired"):
+        probabilities, tokenizer = blank(tiny["bert"], f"i run [MASK] {tail}")
+        ranked = sorted(competing, key=lambda name: -probabilities[tokenizer.vocab[CONNECTIVES[name]]])
+        unused = [name for name in ranked if [name] not in [walk["relations"] for walk in walks]]
+        assert (unused[0] == ranked[0]) == (not walks)
+        walks.append({"events": ["i run", tail], "relations": unused[:1]})
+    data = write_rows(tmp_path / "w.jsonl", walks + walks[:1])
+    result = scores(capsys, "probe", "--model", tiny["bert"], "--data", data)
     assert (result["n"], result["accuracy"]) == (4, 25)

@@ -17,11 +17,12 @@ from minicoco.checkpoint import Checkpoint
 from minicoco.items import CHOICES, Item, copa_item, debiased, split
 from minicoco.packing import pack
 from minicoco.support.messages import InputError
-from minicoco.task import Scorer
+from minicoco.training.batches import Batcher
+from minicoco.training.scorer import Scorer
 from tests import made_up
 from tests.builders import read_rows, write_rows
 from tests.oracles import blank
-from tests.processes import assert_same_log, call, scores, torchrun
+from tests.processes import assert_same_log, call, job_of, scores, torchrun
 
 REAL = Path(__file__).parents[2] / "shared/data"
 
@@ -128,9 +129,9 @@ def test_debiasing_swaps_only_the_wrong_training_endings(tmp_path):
         assert new.sequences[1 - right][1] in {
             s.sequences[int(s.label) - 1][1] for s in stories if s is not old
         }
-    args = train.parse(f"storycloze --model m --out o --train {data} --debiased".split())
-    items, dev = train.read_data(args, 0, tmp_path)
-    assert dev == stories[:10] and not any(made_up.BAD in item.show().split(".")[-2] for item in items)
+    job = job_of(f"storycloze --model m --out {tmp_path}/o --train {data} --debiased".split(), tmp_path)
+    assert job.dev == stories[:10] and len(job.items) == 40
+    assert not any(made_up.BAD in item.show().split(".")[-2] for item in job.items)
 
 
 def test_the_default_split_keeps_documents_whole():
@@ -173,8 +174,8 @@ def test_a_context_is_encoded_once_for_all_its_pairs_and_never_loses_its_events(
     task = downstream.task("matres", matres.CLASSES, pairs[0], tokenizer)
     examples = [task.encode(item, Random(0))[0] for item in pairs]
     batch = pack(examples, ["matres"], causal=False)
-    assert batch.grid[0].numel() == len(examples[0].tokens) <= tokenizer.max_length
-    assert tokenizer.decode(batch.grid[0].flatten()[batch.where].tolist()).split() == [
+    assert batch.grid.token.numel() == len(examples[0].tokens) <= tokenizer.max_length
+    assert tokenizer.decode(batch.grid.token.flatten()[batch.where].tolist()).split() == [
         "run",
         "late",
         "late",
@@ -230,7 +231,7 @@ def test_wiqa_stores_four_influences_and_trains_two_heads(tiny, tmp_path, capsys
     x, labels = torch.randn(5, 2, 32), torch.tensor([0, 1, 2, 1, 0])
     first, second = (head(model.pool(x[:, i])) for i, head in enumerate(model.heads.values()))
     loss, logits = downstream.augmented_loss(model, x, labels, "wiqa")
-    assert torch.allclose(loss / 5, F.cross_entropy(first, labels) + 0.9 * F.cross_entropy(second, labels))
+    assert torch.allclose(loss.mean(), F.cross_entropy(first, labels) + 0.9 * F.cross_entropy(second, labels))
     assert torch.allclose(logits, first + 0.9 * second, atol=1e-6)
 
 
@@ -238,7 +239,7 @@ def test_a_long_item_keeps_its_choice(tiny):
     tokenizer = Checkpoint(tiny["bert"]).tokenizer
     item = copa_item("the bus " * 200, "cause", ["i run", "i am late"], "2")
     examples = downstream.task("copa", CHOICES, item, tokenizer).encode(item, Random(0))
-    assert [tokenizer.decode(e.tokens[e.second :]) for e in examples] == ["i run [SEP]", "i am late [SEP]"]
+    assert [tokenizer.decode(e.tokens[e.text_b :]) for e in examples] == ["i run [SEP]", "i am late [SEP]"]
     assert all(e.cut and len(e.tokens) == tokenizer.max_length for e in examples)
 
 
@@ -257,6 +258,7 @@ def test_three_choices_have_the_same_loss_in_a_batch_of_fixed_shape(tiny):
     checkpoint = Checkpoint(tiny["bert"])
     item = Item(tuple(("rain", choice) for choice in ("more", "less", "none")), "b", "rain")
     task = downstream.task("three", ["a", "b", "c"], item, checkpoint.tokenizer)
-    scorer, examples = Scorer(checkpoint.load(task.heads), task.objectives), task.examples(item, Random(0))
-    loose, fixed = (scorer(pack(examples, ["three"], False, fixed))[0].item() for fixed in (False, True))
+    scorer, encoded = Scorer(checkpoint.load(task.heads), task.objectives), [task.encode(item, Random(0))]
+    batches = (Batcher(task, [item], False, fixed).batch(encoded) for fixed in (False, True))
+    loose, fixed = (scorer(batch)[0].item() for batch in batches)
     assert fixed == pytest.approx(loose) and loose > 0

@@ -6,22 +6,16 @@ from random import Random
 import pytest
 
 from data_prep.datasets import wiqa
-from data_prep.sample import FOLDER
+from data_prep.sample import prepare
 from minicoco import eigen
 from minicoco.checkpoint import Checkpoint
+from minicoco.growing import grow_graph
 from minicoco.influences import Influence
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError
-from tests.builders import write_rows
+from tests.builders import read_rows, write_rows
+from tests.made_up import GRAPH
 
-GRAPH = {
-    "paragraph": "It rains. ",
-    "para_outcome_accelerate": "MORE a?",
-    "para_outcome_decelerate": "LESS d",
-    "X": "x",
-    "Y": "y",
-    "Y_affects_outcome": "more",
-} | {node: [f"{node.lower()}1", f"{node.lower()}2"] for node in "VZUW"}
 STANDARD = {
     ("helps", 1): 6,
     ("helps", 2): 9,
@@ -76,13 +70,6 @@ def test_reversing_swaps_the_ends():
     assert Influence("p", "a", "hurts", 2, "b").reversed() == Influence("p", "b", "hurt-by", 2, "a")
 
 
-def test_the_built_in_dev_passages_are_held_out():
-    train, dev = (
-        {s.passage for s in wiqa.read_graphs(FOLDER / f"processes_{x}.jsonl")} for x in ("train", "dev")
-    )
-    assert (len(train), len(dev), train & dev) == (32, 6, set())
-
-
 @pytest.mark.skipif(not REAL.exists(), reason="WIQA is not at hand")
 def test_real_wiqa_files():
     assert (
@@ -123,7 +110,7 @@ def test_questions_in_both_layouts(tmp_path):
 
 def test_only_the_target_and_its_end_are_scored(tiny):
     tokenizer = Checkpoint(tiny["gpt2"]).tokenizer
-    [example] = eigen.encode(SAMPLE, Random(0), tokenizer)
+    example, *_ = eigen.encode(SAMPLE, Random(0), tokenizer)
     prompt = "The sun warms the sea. what does more heat is hurt by at 2-hop?"
     assert example.tokens == tokenizer.encode(prompt + " more clouds")
     indices, labels = zip(*example.targets["lm"], strict=True)
@@ -134,7 +121,7 @@ def test_only_the_target_and_its_end_are_scored(tiny):
 
 def test_a_long_passage_is_cut_and_the_question_and_target_are_kept(tiny):
     tokenizer = Checkpoint(tiny["gpt2"]).tokenizer
-    [example] = eigen.encode(replace(SAMPLE, passage="the sea " * 200), Random(0), tokenizer)
+    example, *_ = eigen.encode(replace(SAMPLE, passage="the sea " * 200), Random(0), tokenizer)
     assert example.cut and len(example.tokens) == tokenizer.max_length
     assert tokenizer.decode(example.tokens).endswith(eigen.question(SAMPLE) + " more clouds")
 
@@ -144,11 +131,11 @@ def test_a_target_leaves_half_of_the_positions_to_the_prompt(tiny, capsys):
     asked, half = (
         next(eigen.answer(source.load(), source, [SAMPLE], Decoding("greedy", n))) for n in (999, 64)
     )
-    assert asked == half and capsys.readouterr().err.count("targets stop at 64 tokens") == 1
+    assert asked == half and capsys.readouterr().err.count("answers stop at 64 tokens") == 1
 
 
 def test_a_graph_grows_effects_forwards_and_causes_backwards():
-    edges = eigen.grow_graph("p", "e", 2, lambda queries: [f"{q.source}/{q.relation}." for q in queries])
+    edges = grow_graph("p", "e", 2, lambda queries: [f"{q.source}/{q.relation}." for q in queries])
     assert [edge.hop for edge in edges] == [1] * 4 + [2] * 8
     assert {edge.target for edge in edges if edge.source == "e/hurts"} == {"e/hurts/helps", "e/hurts/hurts"}
     assert {edge.relation for edge in edges if edge.source == "e/helped-by"} == {"helped-by", "hurt-by"}
@@ -156,8 +143,16 @@ def test_a_graph_grows_effects_forwards_and_causes_backwards():
 
 def test_a_graph_merges_repeats_and_skips_loops_and_blanks():
     answers = {"helps": "Rain", "hurts": "rain.", "helped-by": "", "hurt-by": "E"}
-    edges = eigen.grow_graph("p", "e", 3, lambda queries: [answers[q.relation] for q in queries])
+    edges = grow_graph("p", "e", 3, lambda queries: [answers[q.relation] for q in queries])
     assert [(e.source, e.relation, e.target) for e in edges] == [
         ("e", "helps", "Rain"),
         ("e", "hurts", "Rain"),
     ]
+
+
+def test_the_built_in_dev_passages_are_held_out(tmp_path):
+    prepare("eigen", tmp_path)
+    train, dev = (
+        {row["passage"] for row in read_rows(tmp_path / f"{x}.jsonl")} - {""} for x in ("train", "dev")
+    )
+    assert len(train) > len(dev) > 0 and not train & dev

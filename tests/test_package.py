@@ -26,7 +26,7 @@ def test_imports_point_from_the_scripts_to_data_prep_to_minicoco_without_a_cycle
                 origin = getattr(node, "module", None)
                 names = {origin, *(f"{origin}.{x.name}" if origin else x.name for x in node.names)}
                 imports[module] |= names & modules.keys()
-    assert "minicoco.cocolm" in imports["train"]
+    assert "minicoco.cocolm" in imports["minicoco.training.launch"]
     assert not [(a, b) for a in imports for b in imports[a] if level(b) > level(a)]
     TopologicalSorter(imports).prepare()  # raises on a cycle
 

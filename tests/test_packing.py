@@ -7,9 +7,9 @@ from torch.testing import assert_close
 from minicoco import packing
 from minicoco.model import attention_mask
 from minicoco.packing import Example, pack
-from minicoco.runtime.devices import dropout
+from minicoco.runtime.dropout import dropout
 from tests.builders import FAMILIES
-from tests.oracles import loss_and_gradients, random_examples, scorer_for
+from tests.oracles import labelled, loss_and_gradients, random_examples, scorer_for
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -17,12 +17,12 @@ from tests.oracles import loss_and_gradients, random_examples, scorer_for
 def test_a_packed_batch_gives_the_loss_and_gradients_of_one_example_at_a_time(
     tiny, monkeypatch, family, seed
 ):
-    rng, scorer, causal = Random(seed), scorer_for(tiny[family]), family == "gpt2"
+    rng, scorer = Random(seed), scorer_for(tiny[family])
     monkeypatch.setattr(packing, "MAX_TREE", rng.choice([30, 384]))
     monkeypatch.setattr(packing, "MAX_LEAVES", rng.choice([3, 48]))
     examples = random_examples(rng, rng.randint(2, 30), 300, scorer.losses)
-    together = loss_and_gradients(scorer, [pack(examples, scorer.losses, causal, fixed=seed % 2)])
-    alone = loss_and_gradients(scorer, [pack([example], scorer.losses, causal) for example in examples])
+    together = loss_and_gradients(scorer, [labelled(scorer, examples, fixed=seed % 2)])
+    alone = loss_and_gradients(scorer, [labelled(scorer, [example]) for example in examples])
     assert_close(together, alone, atol=1e-4, rtol=1e-4)
 
 
@@ -30,14 +30,15 @@ def test_a_packed_batch_gives_the_loss_and_gradients_of_one_example_at_a_time(
 @pytest.mark.parametrize("examples", [[], [Example([5, 6, 7])]])
 def test_no_targets_give_a_loss_and_gradients_of_zero(tiny, family, examples):
     scorer = scorer_for(tiny[family])
-    losses, gradients = loss_and_gradients(scorer, [pack(examples, scorer.losses, family == "gpt2")])
+    losses, gradients = loss_and_gradients(scorer, [labelled(scorer, examples)])
     assert not losses.any()
     assert len(gradients) == len(list(scorer.parameters()))
     assert not any(gradient.any() for gradient in gradients.values())
 
 
-def test_a_common_prefix_is_stored_once_and_a_branch_point_has_several_labels():
-    batch = pack([Example([1, 2, 3, 4, x], {"lm": [(3, x)]}) for x in (6, 5)], ["lm"], causal=True)
+def test_a_common_prefix_is_stored_once_and_a_branch_point_has_several_labels(tiny):
+    both = labelled(scorer_for(tiny["gpt2"]), [Example([1, 2, 3, 4, x], {"lm": [(3, x)]}) for x in (6, 5)])
+    batch = both.batch
     assert batch.grid[:, 0].tolist() == [
         [1, 2, 3, 4, 5, 6],
         [0, 1, 2, 3, 4, 4],
@@ -45,7 +46,7 @@ def test_a_common_prefix_is_stored_once_and_a_branch_point_has_several_labels():
         [0, 0, 0, 0, 0, 1],
         [2, 2, 2, 2, 1, 2],
     ]
-    assert batch.where.tolist() == [3, 3] and batch.labels["lm"].tolist() == [6, 5]
+    assert batch.where.tolist() == [3, 3] and both.labels["lm"].values.tolist() == [6, 5]
     expected = torch.ones(6, 6).tril().bool()
     expected[5, 4] = False
     assert torch.equal(attention_mask(batch.grid, batch.grid, True)[0, 0], expected)
@@ -55,13 +56,13 @@ def test_rows_are_nearly_full_and_fixed_shapes_are_few():
     rng, shapes = Random(0), set()
     for _ in range(50):
         examples = [Example([7] * rng.randint(8, 36)) for _ in range(128)]
-        assert pack(examples, [], False).grid[0].eq(7).float().mean() > 0.94
-        shapes.add(pack(examples, [], False, fixed=True).grid.shape)
+        assert pack(examples, [], False).grid.token.eq(7).float().mean() > 0.94
+        shapes.add(pack(examples, [], False, fixed=True).grid.fields.shape)
     assert len(shapes) <= 8
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
-    y = dropout(torch.ones(999, 333), 0.1)
+    y = dropout(torch.ones(999, 333), 0.1, training=True)
     assert y.eq(0).float().mean().item() == pytest.approx(0.1, abs=0.003)
     assert y.unique().tolist() == pytest.approx([0, 1 / 0.9])

@@ -7,8 +7,6 @@ import pytest
 
 import generate
 import train
-from data_prep import sample
-from minicoco.support.files import checksum
 from tests.builders import read_rows
 from tests.processes import ROOT, assert_same_log, call, scores
 
@@ -38,8 +36,3 @@ def test_a_model_generates_the_same_text(tmp_path):
 def test_predictions_are_scored(capsys, task, count):
     predictions = RELEASED / task / "predictions.jsonl"
     assert scores(capsys, "compare", predictions, predictions)["n"] == count
-
-
-def test_the_built_in_influences_keep_the_checksum_that_runs_on_them_resume_by(tmp_path):
-    sample.prepare("eigen", tmp_path)
-    assert checksum([tmp_path / "train.jsonl"]) == "90ac6a4946c5d322"

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from minicoco.checkpoint import Checkpoint
-from minicoco.sampling import consensus, nucleus
+from minicoco.runtime.decoding import draw_from_nucleus
+from minicoco.sampling import consensus
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError
 from tests.oracles import random_examples, reference_model, their_greedy
@@ -53,7 +54,7 @@ def test_a_sample_depends_on_the_seed_and_not_on_the_batch(source):
 )
 def test_the_nucleus_includes_the_token_that_crosses_p(top_p, kept):
     p, count = [0.3, 0.05, 0.5, 0.15, 0.0], 20_000
-    drawn = Counter(nucleus(torch.tensor(p).log().repeat(count, 1), top_p, [Random(0)] * count))
+    drawn = Counter(draw_from_nucleus(torch.tensor(p).log().repeat(count, 1), top_p, [Random(0)] * count))
     expected = {token: p[token] / sum(p[i] for i in kept) for token in kept}
     assert {token: n / count for token, n in drawn.items()} == pytest.approx(expected, abs=0.012)
 

@@ -10,7 +10,7 @@ from data_prep.sample import FOLDER
 from data_prep.walks import make_walks, read_walks
 from minicoco.graph import CO_OCCURRENCE, CONNECTIVES, Graph
 from minicoco.support.messages import InputError
-from minicoco.walker import BOOST, TRANSITIVE, Walker
+from minicoco.walker import TRANSITIVE, Walker
 from tests.builders import weights_of
 
 
@@ -63,7 +63,7 @@ def test_rule_2_only_transitive_relations_repeat(relation):
 
 def test_rule_3_reason_is_boosted_after_condition_only():
     walks = walks_on(graph_of("a Condition b 5, z Contrast b 5, b Reason c 1, b Result d 1"))
-    for start, expected in (("a", BOOST / (BOOST + 1)), ("z", 0.5)):
+    for start, expected in (("a", 0.75), ("z", 0.5)):
         ends = shares(w.events[2] for w in walks if w.events[0] == start and w.events[2:])
         assert ends["c"] == pytest.approx(expected, abs=0.02)
 

@@ -15,8 +15,8 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from minicoco import eigen
-from minicoco.packing import IGNORE
 from minicoco.runtime import devices
+from minicoco.task import IGNORE
 from minicoco.training.loop import make_optimizer
 
 POOL = 50  # batches that are sorted together, as in the Trainer's group_by_length
@@ -61,7 +61,7 @@ def pad(examples, multiple=1):
     for row, example in enumerate(examples):
         length = len(example.tokens)
         fields[0, row, :length], fields[1, row, :length] = example.tokens, 1
-        fields[2, row, example.second or length : length] = 1
+        fields[2, row, example.text_b or length : length] = 1
         for field, targets in zip(fields[3:], example.targets.values(), strict=True):
             for index, label in targets:
                 field[row, index] = label

@@ -27,10 +27,13 @@ from minicoco import cocolm, eigen
 from minicoco.checkpoint import Checkpoint
 from minicoco.runtime import devices
 from minicoco.settings import DEFAULTS, Decoding
-from minicoco.task import Scorer
+from minicoco.training.batches import Batcher
+from minicoco.training.ranks import World
+from minicoco.training.scorer import Scorer
 from minicoco.training.steps import Steps
 from tests.benchmarks import inputs, peer
 from tests.builders import build_model, read_rows, write_rows
+from tests.oracles import beyond_lm
 
 WORKS = ["cocolm", "eigen", "generation", "cocolm-large", "eigen-large"]
 SIZES = {"base": dict(hidden=768, layers=12, heads=12), "large": dict(hidden=1024, layers=24, heads=16)}
@@ -73,14 +76,18 @@ def machine():
 
 def open_task(name, model, data):
     source = Checkpoint(model)
-    method, read = (cocolm, read_walks) if name == "cocolm" else (eigen, read_influences)
-    return source, method.task(source.tokenizer), read(data)
+    if name == "cocolm":
+        return source, cocolm.task(source.tokenizer), read_walks(data)
+    samples = read_influences(data)
+    return source, eigen.task(source.tokenizer, samples, beyond_lm()), samples
 
 
 def our_training(name, model, data, warmup, steps, options=""):
     """Examples a second through train.py, by its own log, and the seconds that warming up took."""
     with TemporaryDirectory() as out:
         options += f" --max-steps {warmup + steps} --log-every {10 if warmup >= 10 else 1}"
+        if name == "eigen":  # the peer has the paper's loss alone
+            options += "".join(f" --without {objective}" for objective in beyond_lm())
         train.main([name, "--model", str(model), "--train", str(data), "--out", out, *options.split()])
         log = {row["step"]: row for row in read_rows(Path(out, "log.jsonl"))}
     first, last = log[warmup], log[warmup + steps]
@@ -91,9 +98,8 @@ def our_training(name, model, data, warmup, steps, options=""):
 def their_training(name, model, data, timed, *options):
     """The peer draws its batches from the examples of minicoco's `timed` steps."""
     source, task, items = open_task(name, model, data)
-    steps = Steps(
-        replace(task, encode=lambda item, _: [item]), items, DEFAULTS[name], devices.World(None), False, False
-    )
+    bare = replace(task, encode=lambda item, _: [item], objectives=[])
+    steps = Steps(Batcher(bare, [], causal=False), items, DEFAULTS[name], World(None))
     return peer.train(
         source, task, [item for step in timed for (item,) in steps.encoded(step)], DEFAULTS[name], *options
     )
@@ -105,10 +111,11 @@ def costs(name, model, data, activations):
     for the backward pass of its widest batch in 10, with no compilation."""
     source, task, items = open_task(name, model, data)
     config, device, size = source.config, devices.choose(), DEFAULTS[name].batch_size
-    steps = Steps(task, items, DEFAULTS[name], devices.World(device), config.causal, device.type == "cuda")
+    batcher = Batcher(task, items, config.causal, fixed=device.type == "cuda")
+    steps = Steps(batcher, items, DEFAULTS[name], World(device))
     batches = [steps[i].batches[0] for i in range(50)]
-    tokens = sum(batch.grid[3].ge(0).sum().item() for batch in batches)
-    scored = sum(label.ge(0).sum().item() for batch in batches for label in list(batch.labels.values())[:1])
+    tokens = sum(labelled.batch.grid.start.ge(0).sum().item() for labelled in batches)
+    scored = sum(labelled.labels[task.names[0]].real.sum().item() for labelled in batches)
     attention, rest = 3 * config.hidden**2, config.hidden * (config.hidden + 2 * config.inner)
     weights = tokens * (config.layers * (attention + rest) - rest) + scored * (
         rest + config.hidden * config.vocabulary
@@ -130,14 +137,17 @@ def costs(name, model, data, activations):
             net.to(device)(*inputs)
         return sum(storages.values()) / 1e9
 
-    ours = max(batches[:10], key=lambda batch: batch.grid.numel())
+    ours = max(batches[:10], key=lambda labelled: labelled.batch.grid.token.numel())
     padded = [
         peer.pad([task.encode(items[i], Random(i))[0] for i in b])
         for b in peer.plan(task, items, size, 10, False)
     ]
     return (
         flop,
-        kept(Scorer(source.load(task.heads), task.objectives).train(), devices.move(ours, device)),
+        kept(
+            Scorer(source.load(task.heads), task.objectives).train(),
+            ours.map(lambda tensor: tensor.to(device)),
+        ),
         kept(peer.network(source), *max(padded, key=torch.numel).to(device)),
     )
 

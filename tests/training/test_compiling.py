@@ -1,9 +1,12 @@
+from functools import partial
+
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import train
-from minicoco.training import compiling, loop
+from minicoco.training import compiling
+from tests.oracles import beyond_lm
 from tests.processes import assert_same_log
 
 
@@ -12,14 +15,12 @@ def test_an_epoch_compiles_whole_and_once(command, tmp_path, monkeypatch, task, 
     """One program each for the embeddings, a block, the last block and every objective."""
     torch.compiler.reset()
     counter = CompileCounterWithBackend("aot_eager")
-    monkeypatch.setattr(
-        loop,
-        "compile_parts",
-        lambda scorer: compiling.compile_parts(scorer, backend=counter, fullgraph=True),
-    )
+    whole = partial(compiling.compile_parts, backend=counter, fullgraph=True)
+    monkeypatch.setattr(compiling, "compile_parts", whole)
+    without = "".join(f" --without {name}" for name in beyond_lm() if task == "eigen")
     for mode in ("parts", "off"):
         arguments = command(
-            task, tmp_path / mode, f"--batch-size {batch} --dropout 0 --epochs 1 --compile {mode}"
+            task, tmp_path / mode, f"--batch-size {batch} --dropout 0 --epochs 1 --compile {mode} {without}"
         )
         arguments[arguments.index("--max-steps")] = "--seed"
         train.main(arguments)

@@ -21,10 +21,10 @@ from torch.testing import assert_close
 import eval as evaluation
 import generate
 import train
-from minicoco import sampling
+from minicoco.runtime import decoding
 from minicoco.support.messages import InputError
-from minicoco.task import Scorer
 from minicoco.training import loop, run_folder
+from minicoco.training.scorer import Scorer
 from tests import made_up
 from tests.builders import read_rows, write_rows
 from tests.processes import ROOT, call, launcher, log_of, moments, weights
@@ -203,7 +203,7 @@ def test_generation_streams_and_resumes(tiny, data, tmp_path, monkeypatch, capsy
         raise KeyboardInterrupt
 
     run("whole")
-    fail_at(monkeypatch, sampling, "_chunks", 3, interrupt)
+    fail_at(monkeypatch, decoding, "_batches", 3, interrupt)
     with pytest.raises(KeyboardInterrupt):
         run("broken")
     [partial] = folder.glob("broken*")

@@ -9,13 +9,12 @@ from torch.testing import assert_close
 import generate
 import train
 from minicoco.checkpoint import Checkpoint
-from minicoco.packing import pack
 from minicoco.runtime import devices
 from minicoco.settings import Decoding
 from minicoco.training import compiling, loop
 from tests import made_up
 from tests.builders import build_model, read_rows
-from tests.oracles import loss_and_gradients, random_examples, scorer_for
+from tests.oracles import labelled, loss_and_gradients, random_examples, scorer_for
 from tests.processes import call, log_of, scores, texts, torchrun
 
 pytestmark = pytest.mark.gpu
@@ -30,8 +29,8 @@ def losses(out):
 def test_packed_on_the_gpu_equals_plain_on_the_cpu(tiny, family):
     scorer, device = scorer_for(tiny[family]), devices.choose()
     examples = random_examples(Random(0), 30, 300, scorer.losses)
-    plain = loss_and_gradients(scorer, [pack([e], scorer.losses, family == "gpt2") for e in examples])
-    batch = devices.move(pack(examples, scorer.losses, family == "gpt2", fixed=True), device)
+    plain = loss_and_gradients(scorer, [labelled(scorer, [e]) for e in examples])
+    batch = labelled(scorer, examples, fixed=True).map(lambda tensor: devices.send(tensor, device))
     assert_close(
         loss_and_gradients(scorer.to(device), [batch]), plain, atol=1e-3, rtol=1e-3, check_device=False
     )
@@ -42,7 +41,7 @@ def test_amp_gradients_with_cudnn_attention_follow_fp32(tmp_path, family):
     device = devices.choose()
     scorer = scorer_for(build_model(tmp_path, family, hidden=256, heads=4)).to(device)
     examples = random_examples(Random(0), 60, 300, scorer.losses)
-    batch = devices.move(pack(examples, scorer.losses, family == "gpt2", fixed=True), device)
+    batch = labelled(scorer, examples, fixed=True).map(lambda tensor: devices.send(tensor, device))
 
     def gradient(*_):
         return torch.cat([x.flatten() for x in loss_and_gradients(scorer, [batch])[1].values()])

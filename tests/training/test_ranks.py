@@ -6,7 +6,7 @@ import pytest
 from torch.testing import assert_close
 
 import train
-from minicoco.training import run_folder
+from minicoco.training.run_folder import RunFolder
 from tests.processes import assert_same_log, log_of, moments, torchrun
 
 OBJECTIVES = ["mlm", "relation", "cooccurrence"]
@@ -41,14 +41,14 @@ def test_every_subset_of_objectives_gives_the_same_update(command, tmp_path, ran
 
 def test_a_run_resumes_on_other_ranks_and_micro_batches(command, tmp_path, monkeypatch):
     """Without co-occurrence the pooler is frozen under DDP, and has no optimiser state either way."""
-    options, save = f"{EXACT} --batch-size 7 --save-every 2 --without cooccurrence", run_folder.save
+    options, save = f"{EXACT} --batch-size 7 --save-every 2 --without cooccurrence", RunFolder.save
 
     def save_and_stop(*arguments):
         save(*arguments)
         raise KeyboardInterrupt
 
     train.main(command("cocolm", tmp_path / "whole", options))
-    monkeypatch.setattr(run_folder, "save", save_and_stop)
+    monkeypatch.setattr(RunFolder, "save", save_and_stop)
     with pytest.raises(KeyboardInterrupt):
         train.main(command("cocolm", tmp_path / "broken", options))
     torchrun(3, command("cocolm", tmp_path / "broken", f"{options} --micro-batch-size 2"))

@@ -9,11 +9,11 @@ from data_prep.influences import read_influences
 from data_prep.walks import read_walks
 from minicoco import cocolm, eigen
 from minicoco.checkpoint import Checkpoint
-from minicoco.runtime.devices import World
 from minicoco.settings import Settings
-from minicoco.task import Scorer
-from minicoco.training import bookkeeping, loop
-from minicoco.training.dev import Outcome
+from minicoco.training import loop, recorder
+from minicoco.training.batches import Batcher
+from minicoco.training.ranks import World
+from minicoco.training.scorer import Scorer
 from minicoco.training.steps import Steps
 from tests.builders import read_rows, write_rows
 from tests.processes import log_of, python, weights
@@ -28,10 +28,16 @@ def test_a_tiny_model_learns_and_the_log_says_so(command, tmp_path, task, family
         read_rows(tmp_path / "log.jsonl"),
         ["lm"] if task == "eigen" else ["mlm", "relation", "cooccurrence"],
     )
+    weight = {
+        objective.name: objective.weight for objective in (eigen if task == "eigen" else cocolm).OBJECTIVES
+    }
     steps, dev = [row for row in log if "loss" in row], [row for row in log if "dev_loss" in row]
     assert [(row["step"], row["examples"]) for row in steps] == [(i, 32 * i) for i in range(1, 61)]
     assert [row["seconds"] for row in steps] == sorted(row["seconds"] for row in steps)
-    assert all(row["loss"] == pytest.approx(sum(row[f"{name}_loss"] for name in names)) for row in steps)
+    assert all(
+        row["loss"] == pytest.approx(sum(w * row[f"{name}_loss"] for name, w in weight.items()))
+        for row in steps
+    )
     assert [row["step"] for row in dev] == [20, 40, 60]
     assert all(
         f"dev_{name}_{score}" in dev[0] for name in names for score in ("loss", "accuracy", "majority")
@@ -62,7 +68,9 @@ def test_both_auxiliary_heads_learn_a_made_up_rule(command, tmp_path, family):
 
 def test_weights_that_no_objective_uses_are_kept_from_ddp(tiny, monkeypatch):
     monkeypatch.setattr(loop, "DDP", lambda module: module)
-    scorer = loop._distribute(Scorer(Checkpoint(tiny["bert"]).load(), cocolm.OBJECTIVES[:1]), CPU)
+    source = Checkpoint(tiny["bert"])
+    task = cocolm.task(source.tokenizer, without=["relation", "cooccurrence"])
+    scorer = loop._distribute(Scorer(source.load(), task.objectives), Batcher(task, [], causal=False), CPU)
     assert [name for name, p in scorer.model.named_parameters() if not p.requires_grad] == [
         "pooler.weight",
         "pooler.bias",
@@ -74,9 +82,9 @@ def test_the_best_model_on_dev_is_the_one_exported(command, tmp_path, monkeypatc
 
     def predict(scorer, *_):
         seen.append(scorer.model.norm.bias.detach().clone())
-        return Outcome([], {"lm": next(losses)}, {}, 0)
 
-    monkeypatch.setattr(bookkeeping, "predict", predict)
+    monkeypatch.setattr(recorder, "predict", predict)
+    monkeypatch.setattr(recorder, "dev_scores", lambda *_: {"dev_loss": next(losses)})
     train.main(command("eigen", tmp_path, "--eval-every 1 --save-every 1"))
     assert [torch.equal(weights(tmp_path)["transformer.ln_f.bias"], x) for x in seen] == [
         False,
@@ -93,11 +101,10 @@ def test_the_rate_warms_up_and_decays():
 
 def test_examples_and_masks_do_not_depend_on_the_ranks(tiny, data):
     task, walks = cocolm.task(Checkpoint(tiny["bert"]).tokenizer), read_walks(data["cocolm"] / "dev.jsonl")
+    batcher = Batcher(task, walks, causal=False)
 
     def examples(step, rank=0, size=1, seed=0):
-        return Steps(task, walks, Settings(8, 0, seed=seed), World(CPU, rank, size), False, False).encoded(
-            step
-        )
+        return Steps(batcher, walks, Settings(8, 0, seed=seed), World(CPU, rank, size)).encoded(step)
 
     assert examples(12) == [example for rank in range(3) for example in examples(12, rank, 3)]
     assert examples(12) != examples(13) and examples(12) != examples(12, seed=1)
@@ -105,8 +112,9 @@ def test_examples_and_masks_do_not_depend_on_the_ranks(tiny, data):
 
 def test_each_epoch_has_every_sample_once_and_a_step_has_few_passages(tiny, data):
     samples = read_influences(data["eigen"] / "train.jsonl")[:-3]
-    task = replace(eigen.task(Checkpoint(tiny["gpt2"]).tokenizer), encode=lambda sample, _: [sample])
-    steps = Steps(task, samples, Settings(32, 0), World(CPU), True, False)
+    task = eigen.task(Checkpoint(tiny["gpt2"]).tokenizer, samples)
+    task = replace(task, encode=lambda sample, _: [sample], objectives=[])
+    steps = Steps(Batcher(task, [], causal=True), samples, Settings(32, 0), World(CPU))
     batches = [sum(steps.encoded(step), []) for step in range(2 * len(samples) // 32 + 1)]
     stream = [sample for batch in batches for sample in batch]
     first, second = stream[: len(samples)], stream[len(samples) : 2 * len(samples)]
