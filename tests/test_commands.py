@@ -13,12 +13,13 @@ import generate
 import train
 from data_prep.__main__ import main as prepare
 from data_prep.sample import FOLDER
-from minicoco.eigen import grow_graph
-from minicoco.influences import Influence
+from minicoco.growing import Link, grow_graph
 from minicoco.support import drawing
 from minicoco.support.drawing import plot_graph
 from minicoco.support.messages import InputError
 from tests.builders import WORDS, read_rows, write_rows
+from tests.made_up import GRAPH
+from tests.oracles import beyond_lm
 from tests.processes import call, python, scores
 
 SCRIPTS = [["train.py"], ["generate.py"], ["eval.py"], ["-m", "data_prep"]]
@@ -119,7 +120,7 @@ def test_walks_repeat_with_the_seed_in_any_process(tmp_path):
 
 
 def test_a_graph_gives_82_influences_with_its_reverses(tmp_path):
-    graph = write_rows(tmp_path / "graph.jsonl", read_rows(FOLDER / "processes_dev.jsonl")[:1])
+    graph = write_rows(tmp_path / "graph.jsonl", [GRAPH])
     for options, count in (([], 82), (["--no-reverse"], 41)):
         call(prepare, "influences", "--graphs", graph, "--all-graphs --out", tmp_path / "out.jsonl", *options)
         rows = read_rows(tmp_path / "out.jsonl")
@@ -202,7 +203,8 @@ def test_show_prints_the_examples_with_their_labels_and_trains_nothing(
     walk = {"events": ["i run", "i am late"], "relations": ["Reason"]}
     influence = {"passage": "the sea", "source": "sun", "relation": "helps", "hop": 1, "target": "more rain"}
     data = write_rows(tmp_path / "data", [walk | influence])
-    options = f"--train {data} --show" + " --masking connectives" * (task == "cocolm")
+    only_lm = "".join(f" --without {name}" for name in beyond_lm())
+    options = f"--train {data} --show" + (" --masking connectives" if task == "cocolm" else only_lm)
     train.main(command(task, tmp_path / "out", options, family))
     assert (
         capsys.readouterr().out.splitlines()[-1]
@@ -224,5 +226,5 @@ def test_a_reader_that_has_left_is_no_error_to_report(tmp_path):
 
 
 def test_dollars_in_a_plot_are_text(tmp_path):
-    plot_graph(r"$\oops$", [Influence("", r"$\oops$", "hurt-by", 1, "$5 or $6")], tmp_path / "graph.svg")
+    plot_graph(r"$\oops$", [Link(r"$\oops$", "hurt-by", "$5 or $6", 1)], tmp_path / "graph.svg")
     assert "$5 or $6" in (tmp_path / "graph.svg").read_text()
