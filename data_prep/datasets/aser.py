@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from data_prep.reading import parse_rows, regular, weight
-from minicoco.graph import RELATIONS, Edge
+from minicoco.graph import CO_OCCURRENCE, RELATIONS, Edge
 from minicoco.support.messages import InputError
 
 # CoCoLM's Table 9 gives no connective for these four, so no walk can use them.
@@ -71,7 +71,13 @@ def _edges(row: tuple[tuple[str, str], tuple[Any, ...]]) -> list[Edge | str]:
     present = compress(range(len(WEIGHTS)), weights)  # the places of the weights that are not 0
     if not (head and tail):
         return ["for an event that is missing" for _ in present]
-    return [(head, WEIGHTS[i], tail, weight(weights[i])) for i in present]
+    found: list[Edge | str] = [(head, WEIGHTS[i], tail, weight(weights[i])) for i in present]
+    # The walker keeps pairs that a connective joins from being co-occurrence positives (CoCoLM §2.3).
+    # It never sees the relations that Table 9 leaves out, such as "except", so those are caught here.
+    if any(weights[len(RELATIONS) :]):
+        marked = "for co-occurring with a discourse marker"
+        return [marked if edge[1] == CO_OCCURRENCE else edge for edge in found]
+    return found
 
 
 def edges(path: Path) -> Iterator[Edge | str]:

@@ -179,3 +179,10 @@ def test_bad_json_in_a_cell_names_its_line(tmp_path, cell):
     for name in ("atomic", "conceptnet"):
         with pytest.raises(InputError, match=f"{name}, line 2: "):
             read_graph([tmp_path / name])
+
+
+def test_a_pair_that_a_dropped_relation_joins_does_not_co_occur(tmp_path):
+    rows = [("1", "2", 0, 1, 2), ("2", "4", 0, 0, 3)]
+    assert weights_of(read_graph([aser(tmp_path / "KG.db", rows=rows)])) == {
+        ("i run", "Co_Occurrence", "i fall"): 3
+    }
