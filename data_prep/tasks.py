@@ -19,7 +19,7 @@ class Downstream:
     read: Callable[[Path], list[Item]]
     classes: list[str]
     dev_documents: int = -100  # without --dev, the first so many are held out; the last, if negative
-    f1_without: str | None = None
+    f1_without: str | None = None  # adds F1 to the scores, with this label as "no relation"
 
 
 DOWNSTREAM = {

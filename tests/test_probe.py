@@ -52,6 +52,19 @@ def test_a_text_needs_one_mask_and_must_fit(tiny, capsys, text, message):
         scores(capsys, "probe", "--model", tiny["bert"], "--text", text)
 
 
+def test_a_text_may_fill_every_position(tiny, capsys):
+    result = scores(capsys, "probe", "--model", tiny["bert"], "--text", "i " * 125 + "[MASK]", "--top 2")
+    assert len(result["predictions"]) == 2
+
+
+def test_the_order_of_the_questions_is_the_same_in_every_run(tiny, tmp_path, capsys):
+    """Or `compare` could not pair them."""
+    edges = [(head, "so" if head < "e" else "if", "z") for head in "hgfedcba"]
+    walks, out = write_walks(tmp_path, edges), tmp_path / "p.jsonl"
+    scores(capsys, "probe", "--model", tiny["bert"], "--data", walks, "--out", out)
+    assert [row["text"][0] for row in read_rows(out)] == list("abcdefgh")
+
+
 def test_rows_past_the_tokenizers_end_are_no_answer(tmp_path):
     checkpoint = Checkpoint(build_model(tmp_path, "bert", vocabulary=3000))
     best = probe.probe_text(checkpoint.load(), checkpoint.tokenizer, "i [MASK]", top=5000)

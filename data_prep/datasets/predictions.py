@@ -17,6 +17,7 @@ from minicoco.support.files import write_jsonl
 from minicoco.support.messages import InputError
 
 PROBE = "probe"  # the task of what `eval.py probe --data` saves
+GENERATED = "generated text"  # stands in for the task of what generate.py saves
 
 
 def label_records(task: str, items: Sequence[Item], predictions: Sequence[str]) -> list[Row]:
@@ -141,20 +142,22 @@ def _influence_answer(row: Row, brief: bool, number: int) -> Answer:
 
 def read_answers(path: Path, brief: bool = False) -> tuple[list[Answer], Metric]:
     """The answers in a file, and how to score them. `brief` leaves out the finer groups."""
-    tasks: set[str | None] = set()  # None stands for generated text
+    task = ""  # that of the first line
     numbers = count()
 
     def parse(row: Row) -> Answer:
-        if "label" in row and "target" not in row:
-            tasks.add(text(row["task"], "task"))
-            return _label_answer(row, brief)
-        tasks.add(None)
-        return _influence_answer(row, brief, next(numbers))
+        nonlocal task
+        # generate.py keeps every field of its input, so its lines may have a label of the user's own.
+        generated = "target" in row or "label" not in row
+        own_task = GENERATED if generated else text(row["task"], "task")
+        task = task or own_task
+        if own_task != task:
+            raise ValueError(f"the file mixes predictions for {task!r} and {own_task!r}")
+        if generated:
+            return _influence_answer(row, brief, next(numbers))
+        return _label_answer(row, brief)
 
     answers = list(read_jsonl(path, parse))
-    if len(tasks) > 1:
-        raise InputError(f"{path} mixes predictions for different tasks")
-    [task] = tasks
-    if task is None:
+    if task == GENERATED:
         return answers, TEXT
     return _for_task(task, answers)

@@ -6,6 +6,7 @@ is then just another sum of the same counts.
 """
 
 import re
+import unicodedata
 from collections import Counter
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -50,6 +51,7 @@ class Counts(NamedTuple):
 def words(text: str) -> Words:
     """Case and punctuation do not change an event: "Less." says what "less" does. So both go, from
     predictions and references alike. A text that is nothing but punctuation keeps it."""
+    text = unicodedata.normalize("NFC", text)  # é can be one character or two
     text = text.lower().replace("’", "'")
     return tuple(WORD.findall(text) or text.split())
 

@@ -56,7 +56,12 @@ def test_two_hub_models_with_one_name_keep_both_sets(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("stored", "replaced"),
-    [([LABELLED | {"prediction": "1"}], True), ([LABELLED | {"text": "other"}], False), (["notes"], False)],
+    [
+        ([LABELLED | {"prediction": "1"}], True),
+        ([LABELLED | {"text": "other"}], False),
+        ([LABELLED | {"label": None}], False),
+        (["notes"], False),
+    ],
 )
 def test_a_file_that_names_no_origin_is_replaced_only_for_the_same_items(tmp_path, stored, replaced):
     usual = write_rows(tmp_path / "predictions-test.jsonl", stored)
@@ -68,7 +73,7 @@ def test_a_file_that_names_no_origin_is_replaced_only_for_the_same_items(tmp_pat
     ("rows", "message"),
     [
         ([LABELLED, GENERATED], "mixes predictions"),
-        ([LABELLED, LABELLED | {"task": "wiqa"}], "mixes predictions"),
+        ([LABELLED, LABELLED | {"task": "wiqa"}], "line 2: .* 'copa' and 'wiqa'"),
         ([LABELLED | {"label": None}], "line 1: the item has no label"),
         ([LABELLED | {"tags": 3}], "line 1: tags must be"),
         ([GENERATED, {"target": "rain"}], "line 2: the field 'prediction' is missing"),
@@ -83,6 +88,13 @@ def test_bad_predictions_are_refused(tmp_path, rows, message):
 def test_a_generated_row_may_keep_a_label_column_of_the_users(tmp_path):
     [answer], metric = read_answers(write_rows(tmp_path / "p", [GENERATED | {"label": "checked"}]))
     assert metric.generative and answer.references == ("more rain",)
+
+
+def test_a_probes_baseline_counts_every_relation_of_a_pair(tmp_path, capsys):
+    edges = [("a", "if"), ("a", "so"), ("b", "but"), ("b", "so")]
+    rows = [LABELLED | {"task": "probe", "text": pair, "label": label} for pair, label in edges]
+    result = scores(capsys, "generations", write_rows(tmp_path / "p", rows))
+    assert result["baselines"]['always "so"']["accuracy"] == 100
 
 
 def test_only_a_probe_counts_a_repeated_question_once(tmp_path, capsys):

@@ -40,6 +40,7 @@ def test_bleu_and_rouge_equal_pycocoevalcap(seed, most_references):
         (" MORE  rain falls\ntoday. ", "more rain falls Today"),
         ("the owls (all of them) hunt less!", "the owls—all of them—hunt “less” ."),
         ("the owls don’t hunt…", "the owls don't hunt"),
+        ("the caf\u00e9 sells more", "the cafe\u0301 sells more"),
         (". . ? !", ". . ? !"),
     ],
 )

@@ -148,8 +148,10 @@ def test_compare_also_pools(tmp_path, capsys):
     for part, gain in ((result, 50), (result["pooled"], 100)):
         assert (part["a"]["rouge_l"], part["b"]["rouge_l"], part["rouge_l"]) == (0, gain, gain)
         assert part["groups"]["helps"]["rouge_l"] == gain
-    gains = [line.split()[-2] for line in printed(capsys, "compare", a, b) if line.startswith("B − A 2")]
-    assert gains == ["50.0", "100.0"]
+    assert scores(capsys, "compare", b, a)["pooled"]["rouge_l"] == -100
+    lines = printed(capsys, "compare", a, b)
+    for name, rouge in (("A", ["0.0", "0.0"]), ("B", ["50.0", "100.0"]), ("B − A", ["50.0", "100.0"])):
+        assert [line.split()[-2] for line in lines if line.startswith(f"{name} 2 ")] == rouge
 
 
 def test_compare_shows_the_widest_gaps_first_whoever_wins(tmp_path, capsys):
