@@ -20,8 +20,8 @@ def test_meteor_equals_pycocoevalcap_with_one_reference_and_with_several(tmp_pat
         {"source": f"s{i // 3}", "target": f"{target.title()}.", "prediction": ours and f"{ours}, |||!"}
         for i, (target, ours) in enumerate(pairs)
     ]
-    pairs.append(("rain", "|||"))  # which parts the fields that Java is sent
-    rows.append({"source": "last", "target": "rain", "prediction": "|||"})
+    pairs.append(("rain", ". ||| ."))  # which parts the fields that Java is sent
+    rows.append({"source": "last", "target": "rain", "prediction": ". ||| ."})
     result = scores(capsys, "generations", write_rows(tmp_path / "p.jsonl", rows), "--meteor")
 
     oracle, predictions = Meteor(), {i: [ours] for i, (_, ours) in enumerate(pairs)}
