@@ -246,9 +246,7 @@ def main():
         sys.exit("no CUDA device")
     versions = f"torch {torch.__version__}, transformers {transformers.__version__}"
     print(f"{name}, {matmul / 1e9:,.0f} GFLOP/s; {versions}", flush=True)
-    tests = args.tests and subprocess.Popen(
-        [sys.executable, *"-m pytest -q tests/training/test_gpu.py".split()]
-    )
+    tests = args.tests and subprocess.Popen([sys.executable, *"-m pytest -q tests/training/test_gpu.py".split()])
 
     with TemporaryDirectory() as scratch:
         works = prepare(args, args.works or WORKS[: 5 if gpu else 3], Path(scratch))
