@@ -111,7 +111,7 @@ def probe(args: argparse.Namespace) -> Report:
     from minicoco.runtime import devices
 
     checkpoint = open_encoder(args)
-    model = checkpoint.load().to(devices.choose())
+    model = checkpoint.load(heads={}).to(devices.choose())
     if walks is None:
         return reports.tokens(probe_text(model, checkpoint.tokenizer, args.text, args.top))
     items, connectives = probe_connectives(model, checkpoint.tokenizer, walks)
@@ -131,7 +131,7 @@ def downstream_task(args: argparse.Namespace) -> Report:
 
     checkpoint = open_encoder(args)
     if args.zero_shot:
-        chosen = copa_zero_shot(checkpoint.load().to(devices.choose()), checkpoint.tokenizer, items)
+        chosen = copa_zero_shot(checkpoint.load(heads={}).to(devices.choose()), checkpoint.tokenizer, items)
     else:
         chosen = classify(checkpoint, args.command, classes, items, args.batch_size, devices.choose())
     records = predictions.label_records(args.command, items, [classes[i] for i in chosen])

@@ -94,7 +94,7 @@ def main(argv: list[str] | None = None) -> None:
     checkpoint = Checkpoint(args.model, causal=True)
     for output in filter(None, (args.out, args.plot)):
         refuse_overwrite(output, args.input, args.questions, *checkpoint.files)
-    model = checkpoint.load().to(devices.choose())
+    model = checkpoint.load(heads={}).to(devices.choose())
     if path := args.input or args.questions:
         answer_file(model, checkpoint, path, args.out, decoding, is_wiqa=bool(args.questions))
     elif args.event:

@@ -9,12 +9,14 @@ torchrun --nproc-per-node 8 train.py cocolm --model FacebookAI/roberta-large --t
 
 import argparse
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from data_prep import sample
+from data_prep.datasets.glove import read_glove
 from data_prep.tasks import DOWNSTREAM, data_files, read_splits
 from minicoco.items import debiased
 from minicoco.settings import DEFAULTS, FINE_TUNING, LSTM_RATE, Settings, defaults_for
@@ -163,9 +165,13 @@ def read_job(args: argparse.Namespace, scratch: Path) -> "Job":
         job.classes = DOWNSTREAM[args.task].classes
         job.head = DOWNSTREAM[args.task].head
     if args.model == "lstm":
-        from data_prep.datasets import glove
+        from minicoco import eigen
+        from minicoco.runtime import lstm
 
-        glove.create(scratch, items, args.glove, settings.seed)
+        # Its vocabulary is the words of the samples that it will train on.
+        samples = eigen.ablate(items, {"reverse"} & set(settings.without))
+        texts = (text for x in samples for text in (x.passage, eigen.question(x), x.target))
+        lstm.create(scratch, texts, settings.seed, partial(read_glove, args.glove) if args.glove else None)
         job.model = scratch
         origins["model weights"] = "made from the data and the seed"
     return job

@@ -40,7 +40,7 @@ class Config:
 
     @property
     def causal(self) -> bool:
-        return self.family in ("gpt2", "lstm")
+        return self.family == "gpt2"
 
     @property
     def max_length(self) -> int:
@@ -120,8 +120,6 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    fresh: list[str]  # the heads that its checkpoint lacked, and that started from random values
-
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config

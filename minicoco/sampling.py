@@ -40,14 +40,14 @@ def next_token(logits: Tensor, decoding: Decoding, rng: Random) -> int:
 def generate(
     model: Transformer, tokenizer: Tokenizer, prompt: list[int], decoding: Decoding, rng: Random
 ) -> list[int]:
-    """The tokens that follow `prompt`, until the model writes its end token or the limit is reached."""
+    """The tokens that follow `prompt`, until the model writes an end token or the limit is reached."""
     written: list[int] = []
     while len(written) < decoding.max_new_tokens:
         x = model(torch.tensor([prompt + written]))  # (1, T, D)
         logits = model.logits(x[0, -1])  # the last token's vector predicts the next token: (V,)
         logits = logits[: tokenizer.size]  # some models have spare rows, which stand for no token
         token = next_token(logits, decoding, rng)
-        if token == tokenizer.end:
+        if token in tokenizer.ends:
             break
         written.append(token)
     return written

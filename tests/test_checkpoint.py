@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import product
 from random import Random
 
 import pytest
@@ -37,7 +38,7 @@ def edited(tiny, tmp_path):
 def test_packed_probabilities_match_transformers(tiny, family):
     examples = random_examples(Random(0), 12, 300, [])
     if family != "gpt2":
-        examples[0].second = len(examples[0].tokens) // 2
+        examples[0].text_b = len(examples[0].tokens) // 2
     expected = their_probabilities(reference_model(tiny[family], family == "gpt2"), examples)
     actual = our_probabilities(Checkpoint(tiny[family]).load(), examples)
     assert_close(actual.log(), expected.log(), atol=1e-5, rtol=0)
@@ -55,7 +56,7 @@ def test_a_saved_folder_opens_whole_here_and_in_transformers(tiny, tmp_path, fam
     again = Checkpoint(tmp_path)
     assert again.notes == {"format": 1, "task": "test"}
     assert_close(again.load(HEADS).state_dict(), model.state_dict(), atol=0, rtol=0)
-    assert not again.load().heads
+    assert_close(again.load().state_dict(), model.state_dict(), atol=0, rtol=0)
     reference, examples = reference_model(tmp_path, family == "gpt2"), random_examples(Random(1), 3, 300, [])
     assert_close(their_probabilities(reference, examples), our_probabilities(model, examples))
     assert reference.get_output_embeddings().weight is reference.get_input_embeddings().weight
@@ -94,6 +95,24 @@ def test_other_spellings_load_the_same(tiny, edited, family, change):
     assert_close(
         Checkpoint(edited(family, change)).load().state_dict(), Checkpoint(tiny[family]).load().state_dict()
     )
+
+
+@pytest.mark.parametrize(
+    ("family", "task"),
+    [
+        *product(["bert", "roberta"], ["SequenceClassification", "TokenClassification", "QuestionAnswering"]),
+        ("bert", "MultipleChoice"),
+        ("gpt2", "SequenceClassification"),
+    ],
+)
+def test_a_folder_with_a_task_head_of_transformers_gives_its_body(tiny, tmp_path, family, task):
+    reference = getattr(transformers, f"AutoModelFor{task}").from_pretrained(tiny[family]).eval()
+    reference.save_pretrained(tmp_path)
+    shutil.copy(tiny[family] / "tokenizer.json", tmp_path)
+    model, ids = Checkpoint(tmp_path).load(), torch.tensor([[5, 60, 70, 80]])
+    x = model.norm(model(ids)) if family == "gpt2" else model(ids)
+    assert_close(x, reference.base_model(ids).last_hidden_state)
+    assert not model.heads and ("vocabulary head" in model.fresh) == (family != "gpt2")
 
 
 def test_shards_in_half_precision_load(tiny, tmp_path):

@@ -105,6 +105,7 @@ def _generate(
     row_of = (batch.where // width).tolist()
 
     caches = Caches()
+    ends = set(tokenizer.ends)
     rngs = [] if decoding.method == "greedy" else [Random(job.seed) for job in jobs]
     written: list[list[int]] = [[] for _ in jobs]
     unfinished = list(range(len(jobs)))
@@ -116,7 +117,7 @@ def _generate(
         else:
             tokens = draw_from_nucleus(logits, decoding.top_p, [rngs[i] for i in unfinished])
 
-        going_on = {i: token for i, token in zip(unfinished, tokens, strict=True) if token != tokenizer.end}
+        going_on = {i: token for i, token in zip(unfinished, tokens, strict=True) if token not in ends}
         if not going_on:
             break
         unfinished = list(going_on)

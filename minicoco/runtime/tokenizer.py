@@ -2,39 +2,42 @@
 
 from bisect import bisect
 from functools import lru_cache
-from pathlib import Path
 
 import tokenizers
 
 from minicoco.packing import Example
 from minicoco.support.messages import InputError
 
-SPECIAL = {  # first token, separator or end, mask
-    "bert": ("[CLS]", "[SEP]", "[MASK]"),
-    "roberta": ("<s>", "</s>", "<mask>"),
-    "gpt2": ("<|endoftext|>",) * 3,
-    "lstm": ("<end of text>",) * 3,
-}
-
 
 class Tokenizer:
-    def __init__(self, path: Path, family: str, max_length: int) -> None:
-        try:
-            self.inner = tokenizers.Tokenizer.from_file(str(path))
-        except Exception as error:  # the library raises no narrower type
-            raise InputError(f"{path}: {error}") from None
-        self.inner.no_padding()  # the file may carry settings of its own
-        self.inner.no_truncation()
-        self.inner.encode_special_tokens = True  # "[MASK]" in a user's text is six characters
-        self.first, self.end, self.mask = ids = [
-            self.inner.token_to_id(token) or 0 for token in SPECIAL[family]
-        ]
-        if tuple(map(self.inner.id_to_token, ids)) != SPECIAL[family]:
-            raise InputError(f"{path} lacks a special token of {family}: {' '.join(SPECIAL[family])}")
-        self.between = [self.end] * (2 if family == "roberta" else 1)  # parts two segments
-        self.size: int = self.inner.get_vocab_size()
+    """tokenizer_files.py makes one from a model's folder."""
+
+    def __init__(
+        self,
+        inner: tokenizers.Tokenizer,
+        max_length: int,
+        first: int,
+        ends: list[int],
+        mask: int,
+        separators: int = 1,
+    ) -> None:
+        self.inner = inner
+        inner.no_padding()  # the file may carry settings of its own
+        inner.no_truncation()
+        inner.encode_special_tokens = True  # "[MASK]" in a user's text is six characters
+        self.size: int = inner.get_vocab_size()
         self.max_length = max_length
-        self._ids = lru_cache(2**16)(lambda text: self.inner.encode(text, add_special_tokens=False).ids)
+        self.first = first  # [CLS], or what a decoder starts from if it is given no text
+        self.end = ends[0]  # [SEP], or what a decoder is taught to write when it has finished
+        self.other_ends = ends[1:]
+        self.mask = mask
+        self.between = [self.end] * separators  # parts two texts
+        self._ids = lru_cache(2**16)(lambda text: inner.encode(text, add_special_tokens=False).ids)
+
+    @property
+    def ends(self) -> list[int]:
+        """Some decoders have several end tokens, and any of them stops generation."""
+        return [self.end, *self.other_ends]
 
     def encode(self, text: str) -> list[int]:
         """A piece that continues a text must begin with its space, which BPE makes part of a word."""

@@ -42,7 +42,11 @@ class Job:
         checkpoint = Checkpoint(self.model, causal=self.task == "eigen")
         if checkpoint.folder.resolve() == out.resolve():
             raise InputError("--out is also --model; to resume, run the first command again")
-        task, job = _set_up(self, checkpoint.tokenizer, read_identity(out))
+        stored = read_identity(out)
+        if stored.get("task") == self.task and RunFolder(out).has_model:
+            # A run goes on with the tokens that it began with, however a later version reads its model.
+            checkpoint.tokenizer_files = Checkpoint(out).tokenizer_files
+        task, job = _set_up(self, checkpoint.tokenizer, stored)
         say(f"{len(job.items):,} training examples, {len(job.dev):,} for dev")
 
         identity = {"format": FORMAT, "task": job.task, "model weights": checkpoint.checksum()}

@@ -13,8 +13,9 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from minicoco.checkpoint import FILES, read_tensors, write_tensors
 from minicoco.model import Transformer
+from minicoco.runtime.folders import SAVED
+from minicoco.runtime.tensors import read_tensors, write_tensors
 from minicoco.support.files import locked, write_json, writing
 from minicoco.support.messages import InputError
 from minicoco.training.identity import MODEL, RESUME, RUN, differences, read_identity
@@ -56,7 +57,7 @@ class RunFolder:
         """Refuse a folder that holds a model, unless it is of the very run that `identity` describes."""
         stored = read_identity(self.path, started_only=False)
         if not stored:
-            for pattern in (*FILES, LOG, PLOT, RESUME, RUN):
+            for pattern in (*SAVED, LOG, PLOT, RESUME, RUN):
                 for file in self.path.glob(pattern):
                     problem = f"holds a {file.name} that is not from this run"
                     raise InputError(f"{self.path} {problem}; choose another --out")
