@@ -19,7 +19,6 @@ from torch import Tensor, nn
 
 from minicoco.packing import Batch, Grid
 from minicoco.runtime.cache import Cache, Caches, grid_so_far
-from minicoco.runtime.dropout import dropout
 from minicoco.runtime.precision import token_scores
 
 
@@ -67,7 +66,7 @@ class Embeddings(nn.Module):
         if not config.causal:
             segments = segments.clamp(max=config.segments - 1)  # RoBERTa uses its one vector for both texts
             x = self.norm(x + F.embedding(segments, self.segments))
-        return dropout(x, config.dropout, self.training)
+        return F.dropout(x, config.dropout, self.training)
 
 
 class Block(nn.Module):
@@ -99,7 +98,7 @@ class Block(nn.Module):
 
     def feed_forward(self, x: Tensor) -> Tensor:
         x = F.gelu(self.up(x), approximate=self.config.gelu)
-        return dropout(self.down(x), self.config.dropout, self.training)
+        return F.dropout(self.down(x), self.config.dropout, self.training)
 
     def forward(
         self, x: Tensor, mask: Tensor, wanted: Tensor | None = None, cache: Cache | None = None
@@ -112,7 +111,7 @@ class Block(nn.Module):
             # After the last attention, no token reads another. So only the wanted ones need go on.
             x = x.flatten(0, 1)[wanted]  # (B, T, D) -> (B T, D) -> (wanted, D)
             attended = attended.flatten(0, 1)[wanted]
-        x = x + dropout(self.out(attended), self.config.dropout, self.training)
+        x = x + F.dropout(self.out(attended), self.config.dropout, self.training)
         if norm_first:
             return x + self.feed_forward(self.norm2(x))
         x = self.norm1(x)
@@ -157,7 +156,7 @@ class Transformer(nn.Module):
 
     def pool(self, x: Tensor) -> Tensor:
         """An encoder's summary of a whole text, from the vector of its first token, [CLS]."""
-        return dropout(torch.tanh(self.pooler(x)), self.config.dropout, self.training)
+        return F.dropout(torch.tanh(self.pooler(x)), self.config.dropout, self.training)
 
     def packed(self, batch: Batch, caches: Caches | None = None) -> Tensor:
         """`forward` for many texts in each row (see packing.py), which is how training and generation

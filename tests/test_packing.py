@@ -7,7 +7,6 @@ from torch.testing import assert_close
 from minicoco import packing
 from minicoco.model import attention_mask
 from minicoco.packing import Example, pack
-from minicoco.runtime.devices import dropout
 from tests.builders import FAMILIES
 from tests.oracles import loss_and_gradients, random_examples, scorer_for
 
@@ -58,10 +57,3 @@ def test_rows_are_nearly_full_and_fixed_shapes_are_few():
         assert pack(examples, [], False).grid[0].eq(7).float().mean() > 0.94
         shapes.add(pack(examples, [], False, fixed=True).grid.shape)
     assert len(shapes) <= 8
-
-
-def test_dropout_drops_its_share_and_keeps_the_mean():
-    torch.manual_seed(0)
-    y = dropout(torch.ones(999, 333), 0.1)
-    assert y.eq(0).float().mean().item() == pytest.approx(0.1, abs=0.003)
-    assert y.unique().tolist() == pytest.approx([0, 1 / 0.9])

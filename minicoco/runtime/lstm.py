@@ -20,7 +20,6 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from minicoco.packing import Batch, Grid
 from minicoco.runtime.cache import Caches, grid_so_far
-from minicoco.runtime.dropout import dropout
 from minicoco.runtime.tensors import write_tensors
 from minicoco.support.files import write_json
 
@@ -76,7 +75,7 @@ class Seq2Seq(nn.Module):
         self.heads = nn.ModuleDict()
 
     def embed(self, tokens: Tensor) -> Tensor:
-        return dropout(F.embedding(tokens, self.words), self.config.dropout, self.training)
+        return F.dropout(F.embedding(tokens, self.words), self.config.dropout, self.training)
 
     def read(self, text: Tensor, lengths: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
         """A vector for each token of the prompts (E, P, D), and the state that the decoder starts from."""
@@ -104,7 +103,7 @@ class Seq2Seq(nn.Module):
         in_prompt = torch.arange(memory.size(1), device=last.device) <= last[:, None, None]  # (E, 1, P)
         context = F.scaled_dot_product_attention(self.query(h), memory, memory, in_prompt, scale=1.0)
         both = torch.cat([context, h], dim=2)[row, step]  # (E, A, 2 D) -> (N, 2 D)
-        return dropout(torch.tanh(self.combine(both)), self.config.dropout, self.training)
+        return F.dropout(torch.tanh(self.combine(both)), self.config.dropout, self.training)
 
     def logits(self, x: Tensor) -> Tensor:
         return self.output(x)

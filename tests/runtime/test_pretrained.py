@@ -1,6 +1,7 @@
 """Parity with `transformers` on the published weights."""
 
 import pytest
+import torch
 import transformers
 from torch.testing import assert_close
 
@@ -58,3 +59,12 @@ def test_decoder(name):
     )
     expected = [tokenizer.decode(their_greedy(reference, prompt, 16, tokenizer.end)) for prompt in prompts]
     assert texts(model, tokenizer, prompts, Decoding("greedy", 16)) == expected
+
+
+def test_a_fine_tuned_cased_model_with_only_a_vocabulary():
+    source = Checkpoint("dslim/bert-base-NER")
+    text = "Zoë flew to Berlin"
+    ids = transformers.AutoTokenizer.from_pretrained(source.folder).encode(text)
+    assert source.tokenizer.frame(source.tokenizer.encode(text)).tokens == ids
+    expected = transformers.AutoModel.from_pretrained(source.folder)(torch.tensor([ids])).last_hidden_state
+    assert_close(source.load()(torch.tensor([ids])), expected, atol=1e-4, rtol=0)
