@@ -129,7 +129,7 @@ def signs(args: argparse.Namespace) -> Report:
     from minicoco.signs import confidence
 
     checkpoint = open_model(args, causal=True)
-    model = checkpoint.load().to(devices.choose())
+    model = checkpoint.load(heads={}).to(devices.choose())
     if not args.data:
         sample = Influence(passage_for(checkpoint, args.passage), args.source, "helps", args.hop, args.target)
         [helps] = confidence(model, checkpoint, [sample])
@@ -147,7 +147,7 @@ def probe(args: argparse.Namespace) -> Report:
     from minicoco.runtime import devices
 
     checkpoint = open_model(args)
-    model = checkpoint.load().to(devices.choose())
+    model = checkpoint.load(heads={}).to(devices.choose())
     if walks is None:
         return reports.tokens(probe_text(model, checkpoint.tokenizer, args.text, args.top))
     items, connectives = probe_connectives(model, checkpoint.tokenizer, walks)
@@ -167,7 +167,7 @@ def downstream_task(args: argparse.Namespace) -> Report:
 
     checkpoint = open_model(args)
     if args.zero_shot:
-        chosen = copa_zero_shot(checkpoint.load().to(devices.choose()), checkpoint.tokenizer, items)
+        chosen = copa_zero_shot(checkpoint.load(heads={}).to(devices.choose()), checkpoint.tokenizer, items)
     else:
         chosen = classify(checkpoint, args.command, classes, items, args.batch_size, devices.choose())
     records = predictions.label_records(args.command, items, [classes[i] for i in chosen])
