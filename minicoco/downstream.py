@@ -48,16 +48,18 @@ def encode(
     item: Item, rng: Random, name: str, classes: Sequence[str], head: str, size: int, tokenizer: Tokenizer
 ) -> list[Example]:
     """`size` is the number of marks or sequences that every item must have."""
-    if item.label and item.label not in classes:
+    if item.label is not None and item.label not in classes:
         raise InputError(
-            f"{name} has the classes {', '.join(classes)}, and an item's label is {item.label!r}"
+            f"{name} has the classes {', '.join(map(str, classes))}, and an item's label is {item.label!r}"
         )
     if _size(item, head) != size:
         kind = "marks" if head == "mark" else "sequences"
         raise InputError(f"the items of {name} need {size} {kind} each, and this has another number: {item}")
-    label = classes.index(item.label) if item.label else 0  # an unlabelled item's loss is never used
+    label = 0 if item.label is None else classes.index(item.label)  # an unlabelled item's loss is never used
 
     if head == "mark":  # event pairs with the same context give the same tokens, which `pack` stores once
+        if [len(texts) for texts in item.sequences] != [1]:
+            raise InputError(f"the marks of {name} need one text to point into, and this has several: {item}")
         [[text]] = item.sequences
         example, indices = _marked(text, item.marks, tokenizer)
         example.targets[name] = [(index, label) for index in indices]

@@ -12,9 +12,11 @@ from torch import Tensor
 
 from minicoco.packing import Batch, Example, Label, pack, padded_size
 from minicoco.task import IGNORE, Objective, Task
-from minicoco.training.mistakes import blaming, check_examples, mistake
+from minicoco.training.mistakes import blaming, check_classes, check_examples, mistake, unlisted
 
 SURVEYED = 256  # items that are looked at to learn what each objective's labels are like
+SEARCHED = 20_000  # items, if those have no target for a rare objective
+REPEATED = 32  # items that are encoded twice, to see that they come out the same
 
 
 class Labels(NamedTuple):
@@ -58,8 +60,10 @@ class Batcher:
         self.fixed = fixed
         # A batch may have no label for an objective, and must still give it a tensor of the right
         # type and shape. So look at some items now, which are the same on every rank.
-        spread = range(0, len(items), max(1, len(items) // SURVEYED))
-        self.surveyed = [self.examples(items[i], Random(i)) for i in spread]
+        encoded = [self.examples(items[i], Random(i)) for i in _spread(len(items), SURVEYED)]
+        self.surveyed = {
+            objective.name: self._survey(objective, items, encoded) for objective in task.objectives
+        }
         self.padding = {objective.name: self._padding_label(objective) for objective in task.objectives}
 
     def without_padding(self) -> "Batcher":
@@ -71,12 +75,47 @@ class Batcher:
         """The task's examples of an item, and then those that its objectives add."""
         examples = list(self.task.encode(item, rng))
         for objective in self.task.objectives:
-            if objective.examples:
-                with blaming(objective):
-                    own = objective.examples(item, rng, self.task.tokenizer)
-                check_examples(objective, own, self.task)
-                examples += _with_views_apart(own)
+            examples += _with_views_apart(self._own_examples(objective, item, rng))
         return examples
+
+    def _own_examples(self, objective: Objective, item: Any, rng: Random) -> list[Example]:
+        if objective.examples is None:
+            return []
+        with blaming(objective):
+            own = objective.examples(item, rng, self.task.tokenizer)
+            check_examples(objective, own, self.task)
+        return own
+
+    def _survey(
+        self, objective: Objective, items: Sequence[Any], encoded: list[list[Example]]
+    ) -> list[list[Label]]:
+        """The labels of some items that have any. `encoded` holds the examples of a few items."""
+        if objective.examples:
+            self._check_repeatable(objective, items)
+            if not any(labels_in(examples, objective) for examples in encoded):
+                encoded = self._search(objective, items)
+        examples = [example for item in encoded for example in item]
+        if examples and not any(objective.name in example.targets for example in examples):
+            raise unlisted(objective, examples)
+        return [labels for examples in encoded if (labels := labels_in(examples, objective))]
+
+    def _search(self, objective: Objective, items: Sequence[Any]) -> list[list[Example]]:
+        """The objective's own examples of many items, up to the first item that gives it a target."""
+        encoded = []
+        for i in _spread(len(items), SEARCHED):
+            encoded.append(self._own_examples(objective, items[i], Random(i)))
+            if labels_in(encoded[-1], objective):
+                break
+        return encoded
+
+    def _check_repeatable(self, objective: Objective, items: Sequence[Any]) -> None:
+        """Ranks and resumed runs agree on a step only if the same `rng` gives the same examples."""
+        for i in _spread(len(items), REPEATED):
+            item = items[i]
+            first = repr(self._own_examples(objective, item, Random(i)))
+            if first != repr(self._own_examples(objective, item, Random(i))):
+                problem = "its examples do not repeat; draw from `rng` alone, and leave the item unchanged"
+                raise mistake(objective, problem)
 
     def count(self, encoded: list[list[Example]]) -> list[int]:
         """What each objective's summed loss is divided by. `encoded` holds the examples of each item."""
@@ -116,19 +155,29 @@ class Batcher:
 
     def as_tensor(self, objective: Objective, labels: list[Label], size: int) -> Tensor:
         """The labels, padded to `size`: as int64 if they are whole numbers, and otherwise as float32."""
+        if labels and not self.surveyed[objective.name] and _as_array(objective, labels).dtype != np.int64:
+            problem = "too few training items have a target for it to tell the type of its labels beforehand"
+            raise mistake(objective, problem)
         padding = self.padding[objective.name]
         spare = size - len(labels) + 1  # one too many, so that even no labels have a type and a shape
         values = _as_array(objective, labels + [padding.tolist()] * spare)[:size]
         if values.dtype != padding.dtype:
             problem = "some labels are whole numbers and a few are not; make every one a float"
             raise mistake(objective, problem)
+        if objective.classes:
+            check_classes(objective, values[: len(labels)])
         return torch.from_numpy(values)
 
     def _padding_label(self, objective: Objective) -> np.ndarray:
         """IGNORE among classes. No real value can say that, so there any valid label stands in."""
-        seen = [label for examples in self.surveyed for label in labels_in(examples, objective)]
+        seen = [label for labels in self.surveyed[objective.name] for label in labels]
         values = _as_array(objective, seen or [IGNORE])
         return np.array(IGNORE) if values.dtype == np.int64 else values[0, ...]
+
+
+def _spread(total: int, wanted: int) -> range:
+    """At least `wanted` of the numbers up to `total`, or all of them, at even distances."""
+    return range(0, total, max(1, total // wanted))
 
 
 def _as_array(objective: Objective, labels: list[Any]) -> np.ndarray:

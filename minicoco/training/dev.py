@@ -1,5 +1,6 @@
 """Run a task's objectives on held-out items, for their losses, predictions and scores."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
@@ -68,7 +69,7 @@ def predict(
             values = labelled.labels[objective.name].values
             labels[objective.name].append(values)
             if objective.metrics or has_accuracy(objective):
-                predictions[objective.name].append(_to_keep(objective, output, len(values)))
+                predictions[objective.name].append(to_keep(objective, output, values))
     scorer.train()
 
     def joined(parts: dict[str, list[Tensor]]) -> dict[str, Tensor]:
@@ -84,12 +85,23 @@ def predict(
     return Outcome(order, mean_of, joined(labels), joined(predictions), sum(world.gather(cut)))
 
 
-def _to_keep(objective: Objective, output: Tensor | None, targets: int) -> Tensor:
-    if output is None or output.shape[:1] != (targets,) or (has_accuracy(objective) and output.ndim != 2):
-        wanted = "logits, as (N, classes)" if has_accuracy(objective) else "predictions, as (N, ...)"
-        raise mistake(objective, f"for its dev scores, `loss` must return the losses and the {wanted}")
-    # A vocabulary's logits for all of dev would fill the memory, and accuracy needs only the winner.
-    return output.argmax(-1).cpu() if has_accuracy(objective) else output.float().cpu()
+def to_keep(objective: Objective, output: Tensor | None, labels: Tensor) -> Tensor:
+    """What the dev scores need of the predictions that a loss returned."""
+    needs = "for its dev scores, `loss` must return the losses and"
+    if has_accuracy(objective):
+        classes = len(objective.classes)  # or none, where the classes are tokens
+        is_table = output is not None and output.ndim == 2 and len(output) == len(labels)
+        if output is None or not is_table or classes not in (0, output.size(1)):
+            raise mistake(
+                objective, f"{needs} the logits, as (N, {classes}); for no scores, set metrics={{}}"
+            )
+        # A vocabulary's logits for all of dev would fill the memory, and accuracy needs only the winner.
+        return output.argmax(-1).cpu()
+    if output is None or output.shape[:1] != (len(labels),):
+        raise mistake(objective, f"{needs} the predictions, as (N, ...)")
+    if output.shape == (*labels.shape, 1):  # a metric would broadcast the two, and compare all with all
+        raise mistake(objective, "its predictions are (N, 1) and its labels (N,); add .squeeze(-1)")
+    return output.float().cpu()
 
 
 def dev_scores(outcome: Outcome, objectives: list[Objective]) -> dict[str, float]:
@@ -101,6 +113,8 @@ def dev_scores(outcome: Outcome, objectives: list[Objective]) -> dict[str, float
         own: dict[str, float] = {"targets": len(labels)}
         if len(labels):
             own["loss"] = outcome.losses[objective.name]
+            if not math.isfinite(own["loss"]):
+                raise mistake(objective, "its loss on dev is not finite")
             with blaming(objective):
                 if has_accuracy(objective):
                     own |= _accuracy(predictions, labels)

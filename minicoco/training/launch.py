@@ -49,7 +49,7 @@ class Job:
         identity |= job.origins | asdict(job.settings)
         identity |= {"without": [], "masking": []} | task.notes  # as the task has completed them
         folder = RunFolder(out)
-        folder.check(identity)
+        folder.check(identity, also_writes=[f"sample/{file.name}" for file in job.to_keep])
 
         with ranks.join() as world, folder.claim(identity) if world.rank == 0 else nullcontext():
             for file in job.to_keep if world.rank == 0 else ():

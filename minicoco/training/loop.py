@@ -17,6 +17,7 @@ from minicoco.settings import Settings
 from minicoco.task import Task
 from minicoco.training import compiling
 from minicoco.training.batches import Batcher, Labelled
+from minicoco.training.mistakes import check_heads
 from minicoco.training.ranks import World, catching_signals
 from minicoco.training.recorder import Recorder
 from minicoco.training.rehearsal import rehearse
@@ -94,6 +95,7 @@ def train(
     steps_per_epoch = len(items) / settings.batch_size
     steps = settings.max_steps or math.ceil(settings.epochs * len(items) / settings.batch_size)
 
+    check_heads(task.objectives, checkpoint.config.hidden)
     torch.manual_seed(settings.seed)  # for the heads that start from random values
     model = checkpoint.load(task.heads, settings.dropout)
     scorer = Scorer(model, task.objectives)

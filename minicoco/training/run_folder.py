@@ -3,7 +3,7 @@ model to use, and what resuming needs."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -52,13 +52,13 @@ class TrainingState:
 class RunFolder:
     path: Path
 
-    def check(self, identity: dict[str, Any]) -> None:
+    def check(self, identity: dict[str, Any], also_writes: Sequence[str] = ()) -> None:
         """Refuse a folder that holds a model, unless it is of the very run that `identity` describes."""
         stored = read_identity(self.path, started_only=False)
         if not stored:
-            for pattern in (*FILES, LOG, PLOT, RESUME, RUN):
+            for pattern in (*FILES, LOG, PLOT, RESUME, RUN, *also_writes):
                 for file in self.path.glob(pattern):
-                    problem = f"holds a {file.name} that is not from this run"
+                    problem = f"holds a {file.relative_to(self.path)} that is not from this run"
                     raise InputError(f"{self.path} {problem}; choose another --out")
         elif self.is_finished and not (self.path / RESUME).exists():
             raise InputError(f"{self.path} holds a finished run; choose another --out")
@@ -89,8 +89,9 @@ class RunFolder:
         with (self.path / LOG).open("ab") as file:
             file.truncate(min(file.tell(), progress.log_bytes))
 
-    def read_log(self) -> list[dict[str, float]]:
-        return [json.loads(line) for line in (self.path / LOG).read_text().splitlines()]
+    def read_log(self, size: int | None = None) -> list[dict[str, float]]:
+        """The whole log, or its first `size` bytes."""
+        return [json.loads(line) for line in (self.path / LOG).read_bytes()[:size].splitlines()]
 
     def save(self, state: TrainingState) -> None:
         """A tensor's key is "KIND/NAME", where the kind is "weight" or one of the optimiser's."""
@@ -108,7 +109,7 @@ class RunFolder:
             return
         saved: dict[str, dict[str, Tensor]] = defaultdict(dict)  # name -> kind -> tensor
         for key, tensor in read_tensors(self.path / RESUME).items():
-            kind, name = key.split("/")
+            kind, name = key.split("/", 1)
             saved[name][kind] = tensor
         if saved.keys() != state.model.state_dict().keys():
             raise InputError(f"{self.path} holds a run with other heads; choose another --out")
@@ -127,7 +128,8 @@ class RunFolder:
         state.progress = Progress(**progress)
         if state.progress.exported is None:  # format 1 did not note it, but the log has that step's score
             best = state.progress.best
-            steps = [line["step"] for line in self.read_log() if _has_score(line, best)]
+            log = self.read_log(state.progress.log_bytes) if (self.path / LOG).exists() else []
+            steps = [line["step"] for line in log if _has_score(line, best)]
             state.progress.exported = int(steps[-1]) if steps else state.progress.step
 
 

@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
 from minicoco.packing import Example
 from minicoco.settings import Settings
+from minicoco.support.messages import InputError
 from minicoco.training.batches import Batcher, Labelled
 from minicoco.training.ranks import World
 
@@ -51,7 +52,7 @@ def grouped_order(
     return order
 
 
-class Steps(Dataset[Step]):
+class Steps:
     """Epochs follow each other without a gap, so every step has the same number of items."""
 
     def __init__(self, batcher: Batcher, items: Sequence[Any], settings: Settings, world: World) -> None:
@@ -96,13 +97,26 @@ class Steps(Dataset[Step]):
         workers = min(8, cores - 1) if self.world.device.type == "cuda" else 0
         if workers < 1:
             return map(self.__getitem__, steps)
-        loader = DataLoader(
-            self,
+        loader: DataLoader[Any] = DataLoader(
+            cast(Any, steps),
             batch_size=None,
-            sampler=steps,
+            collate_fn=self._step_or_error,
             num_workers=workers,
             multiprocessing_context="fork",
             # In a process group of its own, a worker outlives Ctrl-C until the loop has saved.
             worker_init_fn=lambda _: os.setpgrp(),
         )
-        return iter(loader)
+        return map(_raise_if_error, loader)
+
+    def _step_or_error(self, step: Any) -> Step | InputError:
+        """PyTorch adds a traceback to the message of an error that a worker raises, so return it instead."""
+        try:
+            return self[step]
+        except InputError as error:
+            return error
+
+
+def _raise_if_error(step: Step | InputError) -> Step:
+    if isinstance(step, InputError):
+        raise step
+    return step
