@@ -9,7 +9,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from data_prep.datasets.aser import WEIGHTS
-from minicoco.graph import RELATIONS
+from minicoco.graph import RELATIONS, Graph
 
 FAMILIES = ["bert", "roberta", "gpt2"]
 # Each is one token. The list is fixed, so that the models stay the same when the built-in sample changes.
@@ -101,3 +101,9 @@ def write_rows(path, rows):
 
 def read_rows(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def graph_of(text, **frequencies):
+    """From "head relation tail weight, ...", and the frequencies of some events."""
+    edges = [(a, relation, b, float(w)) for a, relation, b, w in map(str.split, text.split(","))]
+    return Graph.of(edges, frequencies.items())

@@ -1,5 +1,7 @@
 """Slow, obvious versions of what the product does quickly."""
 
+from collections import defaultdict
+
 import torch
 import transformers
 
@@ -95,3 +97,11 @@ def loss_and_gradients(scorer, batches):
     return losses.detach(), {
         name: p.grad.clone() for name, p in scorer.named_parameters() if p.grad is not None
     }
+
+
+def neighbours(edges):
+    near = defaultdict(set)
+    for head, _, tail in edges:
+        near[head].add(tail)
+        near[tail].add(head)
+    return near

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -72,3 +73,19 @@ def scores(capsys, *arguments):
     capsys.readouterr()
     call(evaluation.main, *arguments, "--json")
     return json.loads(capsys.readouterr().out)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def fail_at(monkeypatch, owner, name, number, fail):
+    """Call `fail` before that call of a function."""
+    calls, function = count(1), getattr(owner, name)
+
+    def failing(*arguments, **options):
+        if next(calls) == number:
+            fail()
+        return function(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, failing)

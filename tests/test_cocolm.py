@@ -3,12 +3,15 @@ from random import Random
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 
+import train
 from minicoco import cocolm
 from minicoco.checkpoint import Checkpoint
 from minicoco.training.batches import Batcher
 from minicoco.training.scorer import Scorer
 from minicoco.walker import Walk
+from tests.processes import log_of
 
 WALK = Walk(
     ["i miss the bus", "i am late", "the road is icy"], ["Result", "Reason"], "i run", "the dog barks"
@@ -112,3 +115,27 @@ def test_the_losses_are_equations_1_3_and_4(tiny):
     sums, _ = Scorer(model, task.objectives)(batcher.batch(encoded))
     means = dict(zip(task.names, (sums / torch.tensor(batcher.count(encoded))).tolist(), strict=True))
     assert [means[name] for name in terms] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("without", ["mlm", "relation", "cooccurrence", "relation cooccurrence"])
+def test_a_loss_that_is_left_out_is_neither_trained_nor_saved(command, tmp_path, without):
+    train.main(command("cocolm", tmp_path, f"--without {without}"))
+    kept = {"mlm", "relation", "cooccurrence"} - set(without.split())
+    assert {key.removesuffix("_loss") for key in log_of(tmp_path)[0] if key.endswith("_loss")} == kept
+    heads = {
+        name.split(".")[1] for name in load_file(tmp_path / "model.safetensors") if name.startswith("heads.")
+    }
+    assert heads == kept - {"mlm"}
+
+
+def test_without_co_occurrence_no_candidate_is_appended(tiny):
+    tokenizer = Checkpoint(tiny["bert"]).tokenizer
+    [example] = cocolm.task(tokenizer, without=["cooccurrence"]).encode(WALK, Random(0))
+    assert len(example.tokens) == 15 and example.text_b is None
+
+
+def test_token_masking_takes_a_quarter_anywhere_and_no_whole_event(tiny):
+    task = cocolm.task(Checkpoint(tiny["bert"]).tokenizer, ["tokens"], ["relation", "cooccurrence"])
+    masks = [{i for i, _ in task.encode(WALK, Random(seed))[0].targets["mlm"]} for seed in range(60)]
+    assert {len(mask) for mask in masks} == {3} and set().union(*masks) == set(range(1, 14))
+    assert masks.count({6, 7, 8}) < 2  # "i am late", which eventuality masking would take each time

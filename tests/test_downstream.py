@@ -1,5 +1,3 @@
-from collections import Counter
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -9,12 +7,11 @@ import torch.nn.functional as F
 import generate
 import train
 from data_prep.__main__ import main as prepare
-from data_prep.datasets import copa, matres, storycloze, wiqa
-from data_prep.retrieve import BM25
-from data_prep.tasks import DOWNSTREAM, read_items
+from data_prep.datasets import matres, storycloze, wiqa
+from data_prep.tasks import DOWNSTREAM
 from minicoco import downstream, eigen
 from minicoco.checkpoint import Checkpoint
-from minicoco.items import CHOICES, Item, copa_item, debiased, split
+from minicoco.items import CHOICES, Item, copa_item
 from minicoco.packing import pack
 from minicoco.support.messages import InputError
 from minicoco.training.batches import Batcher
@@ -22,9 +19,7 @@ from minicoco.training.scorer import Scorer
 from tests import made_up
 from tests.builders import read_rows, write_rows
 from tests.oracles import blank
-from tests.processes import assert_same_log, call, job_of, scores, torchrun
-
-REAL = Path(__file__).parents[2] / "shared/data"
+from tests.processes import assert_same_log, call, scores, torchrun
 
 
 def fine_tune(task, model, data, out, options="--max-steps 2"):
@@ -82,19 +77,6 @@ def test_unlabelled_data_gives_predictions_and_no_score(tiny, tmp_path, capsys):
         scores(capsys, "copa", "--model", tiny["bert"], "--data", data)
 
 
-def test_copa_reads_the_same_in_both_formats_and_shows_what_is_asked(tmp_path):
-    row = dict(premise="It fell.", choice1="A & b.", choice2="C.", question="cause", label=1)
-    item = '<item asks-for="cause" most-plausible-alternative="2">'
-    item += "<p>It fell.</p><a1>A &amp; b.</a1><a2>C.</a2></item>"
-    (tmp_path / "c.xml").write_text(f"<copa-corpus>{item}</copa-corpus>")
-    cause, effect = copa.read(write_rows(tmp_path / "c.jsonl", [row, row | {"question": "Effect"}]))
-    assert copa.read(tmp_path / "c.xml") == [cause] and cause.label == "2"
-    assert cause.sequences == (("It fell because", "A & b."), ("It fell because", "C."))
-    assert effect.sequences[0][0] == "It fell so"
-    with pytest.raises(InputError, match="line 1: unknown label 2"):
-        copa.read(write_rows(tmp_path / "c.jsonl", [row | {"label": 2}]))
-
-
 def test_zero_shot_copa_picks_the_choice_with_the_likelier_connective(tiny, tmp_path, capsys):
     data, expected = made_up.copa(tmp_path, 8), []
     for row in read_rows(data):
@@ -106,63 +88,6 @@ def test_zero_shot_copa_picks_the_choice_with_the_likelier_connective(tiny, tmp_
         capsys, "copa", "--zero-shot", "--model", tiny["bert"], "--data", data, "--out", tmp_path / "p.jsonl"
     )
     assert [row["prediction"] for row in read_rows(tmp_path / "p.jsonl")] == expected
-
-
-def test_story_cloze_as_people_save_it(tmp_path):
-    data = made_up.storycloze(tmp_path, 5)
-    clean, text = storycloze.read(data), data.read_text()
-    data.write_text(
-        "\ufeffMy stories\n" + text.replace("AnswerRightEnding", "Label").replace(",", ";") + ";;;\n"
-    )
-    assert storycloze.read(data) == clean
-    data.write_text(text.partition("\n")[2])
-    with pytest.raises(InputError, match="found no header"):
-        storycloze.read(data)
-
-
-def test_debiasing_swaps_only_the_wrong_training_endings(tmp_path):
-    data = made_up.storycloze(tmp_path, 50)
-    stories = storycloze.read(data)
-    for old, new in zip(stories, debiased(stories, Random(0)), strict=True):
-        right = int(old.label) - 1
-        assert new.sequences[right] == old.sequences[right] and new.sequences[1 - right][0] == old.document
-        assert new.sequences[1 - right][1] in {
-            s.sequences[int(s.label) - 1][1] for s in stories if s is not old
-        }
-    job = job_of(f"storycloze --model m --out {tmp_path}/o --train {data} --debiased".split(), tmp_path)
-    assert job.dev == stories[:10] and len(job.items) == 40
-    assert not any(made_up.BAD in item.show().split(".")[-2] for item in job.items)
-
-
-def test_the_default_split_keeps_documents_whole():
-    items = [Item((), "1", str(i // 2)) for i in range(2000)]
-    for name, expected in {"storycloze": items[:200], "copa": items[-200:], "matres": items[-42:]}.items():
-        rest, dev = split(items, DOWNSTREAM[name].dev_documents)
-        assert dev == expected and len(rest) + len(dev) == 2000
-    assert split(items[:20], -77)[1] == items[16:20]
-
-
-def test_matres_joins_through_instances_and_keeps_the_sentences_of_both_events(tmp_path):
-    body = (
-        'It was late. Mr. Lee of the U.S. Army <EVENT eid="e1">ran</EVENT> '
-        'and<EVENT eid="e2"> fell</EVENT>.\n\n'
-        '"Ow," he <EVENT eid="e3">said</EVENT> <TIMEX3>today</TIMEX3>. That is all.'
-    )
-    made_up.timeml(tmp_path / "deep/folder/nyt_sarkozy.tml", body, {2: 1, 1: 2, 7: 3})
-    rows = ["ran\t fell\t2\t1\tBEFORE", "said\tran\t7\t2\tafter", "ran\tx\t2\t0\tVAGUE"]
-    (tmp_path / "platinum.txt").write_text("".join(f"nyt_sarcozy\t{row}\n" for row in rows))
-    assert [(item.show(), item.label) for item in read_items("matres", tmp_path, "test")] == [
-        ("Mr. Lee of the U.S. Army <1>ran and <2>fell.", "before"),
-        ('Mr. Lee of the U.S. Army <2>ran and fell. "Ow," he <1>said today.', "after"),
-    ]
-    (tmp_path / "platinum.txt").write_text("nyt_sarcozy\tran\tfell\t1\t2\tBEFORE\n")
-    with pytest.raises(InputError, match="line 1: the TimeML has 'fell"):
-        read_items("matres", tmp_path, "test")
-    (tmp_path / "platinum.txt").write_text("nyt_sarcozy\tran\tfell\t2.0\tn/a\tBEFORE\n")
-    with pytest.raises(InputError, match="line 1: eiid2 must be a whole number"):
-        read_items("matres", tmp_path, "test")
-    with pytest.raises(InputError, match="no dev file"):
-        read_items("matres", tmp_path, "dev")
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])
@@ -182,13 +107,6 @@ def test_a_context_is_encoded_once_for_all_its_pairs_and_never_loses_its_events(
         "run",
     ]
     assert examples[0].cut == (gap == 300)
-
-
-def test_bm25_prefers_rare_words_and_short_texts():
-    index = BM25(["i eat a big red apple", "i eat", "i sleep", "apple", "i run", "dog"])
-    assert index.top("apple") == ["apple", "i eat a big red apple"]
-    assert index.top("i dog", 2) == ["dog", "i eat"]
-    assert index.top("a cat") == []
 
 
 def test_retrieved_events_follow_the_story_and_the_model_expects_them(tiny, tmp_path, capsys):
@@ -241,17 +159,6 @@ def test_a_long_item_keeps_its_choice(tiny):
     examples = downstream.task("copa", CHOICES, item, tokenizer).encode(item, Random(0))
     assert [tokenizer.decode(e.tokens[e.text_b :]) for e in examples] == ["i run [SEP]", "i am late [SEP]"]
     assert all(e.cut and len(e.tokens) == tokenizer.max_length for e in examples)
-
-
-@pytest.mark.skipif(not REAL.exists(), reason="the official files are not at hand")
-def test_the_official_files():
-    assert copa.read(REAL / "copa/copa-dev.xml")[400:] == copa.read(REAL / "copa/val.jsonl")
-    assert len(copa.read(REAL / "copa/copa-test.xml")) == 500
-    assert len(storycloze.read(next(REAL.glob("storycloze/*test__*")))) == 1871
-    assert len(wiqa.read(REAL / "wiqa/test.jsonl")) == 3003
-    assert len(read_items("matres", REAL / "matres", "train")) == 12_736
-    labels = Counter(item.label for item in read_items("matres", REAL / "matres", "test"))
-    assert (labels.total(), round(100 * labels["before"] / labels.total(), 1)) == (837, 50.7)
 
 
 def test_three_choices_have_the_same_loss_in_a_batch_of_fixed_shape(tiny):

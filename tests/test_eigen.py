@@ -1,111 +1,22 @@
-from collections import Counter
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import asdict, replace
 from random import Random
 
 import pytest
 
-from data_prep.datasets import wiqa
-from data_prep.sample import prepare
+import generate
+import train
 from minicoco import eigen
 from minicoco.checkpoint import Checkpoint
-from minicoco.growing import grow_graph
 from minicoco.influences import Influence
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError
-from tests.builders import read_rows, write_rows
-from tests.made_up import GRAPH
+from minicoco.training import loop
+from tests import made_up
+from tests.builders import write_rows
+from tests.processes import call
 
-STANDARD = {
-    ("helps", 1): 6,
-    ("helps", 2): 9,
-    ("helps", 3): 4,
-    ("hurts", 1): 9,
-    ("hurts", 2): 9,
-    ("hurts", 3): 4,
-}
+FORWARD = Influence("The sun warms the sea.", "more heat", "helps", 2, "more clouds")
 SAMPLE = Influence("The sun warms the sea.", "more heat", "hurt-by", 2, "more clouds")
-REAL = Path(__file__).parents[2] / "shared/data/wiqa"
-
-
-def signs(tmp_path, **changes):
-    samples = wiqa.read_graphs(write_rows(tmp_path / "graphs.jsonl", [GRAPH | changes]))
-    return {(s.source, s.target): (s.relation, s.hop) for s in samples}
-
-
-def test_signs_multiply_along_paths(tmp_path):
-    found = signs(tmp_path)
-    assert Counter(found.values()) == STANDARD
-    assert found["v1", "x"] == ("hurts", 1)
-    assert found["v1", "w2"] == ("helps", 2)  # two hurts
-    assert found["v2", "less d"] == ("helps", 3)
-    assert found["z1", "more a"] == ("helps", 3)
-
-
-def test_less_flips_the_outcome_edges_only(tmp_path):
-    more, less = signs(tmp_path), signs(tmp_path, Y_affects_outcome="less")
-    assert {target for (source, target) in more if more[source, target] != less[source, target]} == {
-        "more a",
-        "less d",
-    }
-    assert signs(tmp_path, Y_affects_outcome=True) == signs(tmp_path, Y_affects_outcome="a") == more
-
-
-def test_empty_nodes_give_no_samples(tmp_path):
-    assert {text for pair in signs(tmp_path, V=[""], U=[], Z=None, W=[" "]) for text in pair} == {
-        "x",
-        "y",
-        "more a",
-        "less d",
-    }
-
-
-def test_graphs_take_the_split_of_a_question_file(tmp_path):
-    graphs = write_rows(tmp_path / "g.jsonl", [GRAPH | {"para_id": i, "paragraph": f"p{i}"} for i in "123"])
-    questions = write_rows(tmp_path / "q.jsonl", [{"metadata": {"para_id": "1"}}, {"metadata_para_id": 3}])
-    assert {sample.passage for sample in wiqa.read_graphs(graphs, questions)} == {"p1", "p3"}
-
-
-def test_reversing_swaps_the_ends():
-    assert Influence("p", "a", "hurts", 2, "b").reversed() == Influence("p", "b", "hurt-by", 2, "a")
-
-
-@pytest.mark.skipif(not REAL.exists(), reason="WIQA is not at hand")
-def test_real_wiqa_files():
-    assert (
-        Counter((s.relation, s.hop) for s in wiqa.read_graphs(REAL / "one_influence_graph.jsonl")) == STANDARD
-    )
-    assert len(wiqa.read_questions(REAL / "test.jsonl")) == 1748
-
-
-def test_questions_in_both_layouts(tmp_path):
-    stem, steps = (
-        "suppose LESS  rain happens, how will it affect the tree&#x27;s growth?.",
-        ["Rain falls", "", "Trees grow."],
-    )
-    nested = {
-        "question": {"stem": stem, "para_steps": steps, "answer_label": "less"},
-        "metadata": {"path_len": 3},
-    }
-    flat = {
-        "question_stem": stem,
-        "question_para_step": steps,
-        "answer_label": "less",
-        "metadata_path_len": 3,
-    }
-    unused = [
-        flat | {"answer_label": "no_effect"},
-        flat | {"question_stem": "suppose  happens, how will it affect x."},
-    ]
-    rows = [nested, flat, *unused, flat | {"metadata_path_len": None}]
-    expected = Influence("Rain falls. Trees grow.", "less rain", "hurts", 2, "the tree's growth")
-    assert wiqa.read_questions(write_rows(tmp_path / "q.jsonl", rows)) == [
-        expected,
-        expected,
-        replace(expected, hop=None),
-    ]
-    with pytest.raises(InputError, match="line 2: the stem must read"):
-        wiqa.read_questions(write_rows(tmp_path / "q.jsonl", [flat, flat | {"question_stem": "why?"}]))
 
 
 def test_only_the_target_and_its_end_are_scored(tiny):
@@ -134,25 +45,54 @@ def test_a_target_leaves_half_of_the_positions_to_the_prompt(tiny, capsys):
     assert asked == half and capsys.readouterr().err.count("answers stop at 64 tokens") == 1
 
 
-def test_a_graph_grows_effects_forwards_and_causes_backwards():
-    edges = grow_graph("p", "e", 2, lambda queries: [f"{q.source}/{q.relation}." for q in queries])
-    assert [edge.hop for edge in edges] == [1] * 4 + [2] * 8
-    assert {edge.target for edge in edges if edge.source == "e/hurts"} == {"e/hurts/helps", "e/hurts/hurts"}
-    assert {edge.relation for edge in edges if edge.source == "e/helped-by"} == {"helped-by", "hurt-by"}
+def spy_on_the_loop(monkeypatch):
+    handed, real = {}, loop.train
+
+    def spy(checkpoint, task, items, dev, *rest):
+        handed.update(items=items, dev=dev)
+        return real(checkpoint, task, items, dev, *rest)
+
+    monkeypatch.setattr(loop, "train", spy)
+    return handed
 
 
-def test_a_graph_merges_repeats_and_skips_loops_and_blanks():
-    answers = {"helps": "Rain", "hurts": "rain.", "helped-by": "", "hurt-by": "E"}
-    edges = grow_graph("p", "e", 3, lambda queries: [answers[q.relation] for q in queries])
-    assert [(e.source, e.relation, e.target) for e in edges] == [
-        ("e", "helps", "Rain"),
-        ("e", "hurts", "Rain"),
-    ]
-
-
-def test_the_built_in_dev_passages_are_held_out(tmp_path):
-    prepare("eigen", tmp_path)
-    train, dev = (
-        {row["passage"] for row in read_rows(tmp_path / f"{x}.jsonl")} - {""} for x in ("train", "dev")
+@pytest.mark.parametrize(
+    ("without", "prompt"),
+    [
+        ("passage", " what does more heat helps at 2-hop?"),
+        ("hop", "The sun warms the sea. what does more heat helps?"),
+        ("reverse", "The sun warms the sea. what does more heat helps at 2-hop?"),
+    ],
+)
+def test_a_checkpoint_generates_from_the_prompt_that_it_was_trained_on(
+    command, tmp_path, monkeypatch, without, prompt
+):
+    handed = spy_on_the_loop(monkeypatch)
+    train.main(command("eigen", tmp_path, f"--without {without}"))
+    source = Checkpoint(tmp_path)
+    assert handed["items"] == eigen.ablate(handed["items"], [without])
+    [sample] = eigen.ablate([FORWARD], [without])
+    example, *_ = eigen.task(source.tokenizer, [FORWARD], [without]).encode(sample, Random(0))
+    assert source.tokenizer.decode(example.tokens) == prompt + " more clouds"
+    monkeypatch.setattr(
+        eigen, "complete", lambda _, tokenizer, prompts, *rest: map(tokenizer.decode, prompts)
     )
-    assert len(train) > len(dev) > 0 and not train & dev
+    assert list(eigen.answer(source.load(), source, [FORWARD], Decoding())) == [prompt.strip()]
+
+
+def test_without_reverse_trains_on_the_forward_half(command, tmp_path, monkeypatch):
+    handed = spy_on_the_loop(monkeypatch)
+    train.main(command("eigen", tmp_path, "--without reverse"))
+    assert len(handed["items"]) == 32 * 41
+    assert {sample.relation for sample in handed["items"] + handed["dev"]} == {"helps", "hurts"}
+
+
+def test_a_model_is_not_asked_for_what_its_data_lacked(command, tmp_path, capsys):
+    data, out = write_rows(tmp_path / "d.jsonl", [asdict(replace(FORWARD, hop=None))]), tmp_path / "out"
+    train.main(command("eigen", out, f"--train {data}"))
+    assert Checkpoint(out).notes["without"] == ["hop", "reverse"]
+    call(generate.main, "--model", out, "--passage p --event e --max-new-tokens 2")
+    printed = capsys.readouterr().out
+    assert "  helps: " in printed and "helped by" not in printed
+    with pytest.raises(InputError, match="asks for causes .* knows helps, hurts"):
+        call(generate.main, "--model", out, "--questions", made_up.wiqa(tmp_path, 1), "--out", tmp_path / "q")

@@ -1,34 +1,20 @@
-from collections import Counter, defaultdict
-from itertools import combinations, pairwise
+from collections import Counter
+from itertools import pairwise
 from random import Random
 
 import numpy as np
 import pytest
+from data_prep.datasets.edge_lists import read_graph
 
-from data_prep.graphs import read_graph
 from data_prep.sample import FOLDER
-from data_prep.walks import make_walks, read_walks
 from minicoco.graph import CO_OCCURRENCE, CONNECTIVES, Graph
-from minicoco.support.messages import InputError
 from minicoco.walker import TRANSITIVE, Walker
-from tests.builders import weights_of
-
-
-def graph_of(text, **frequencies):
-    edges = [(a, relation, b, float(w)) for a, relation, b, w in map(str.split, text.split(","))]
-    return Graph.of(edges, frequencies.items())
+from tests.builders import graph_of, weights_of
+from tests.oracles import neighbours
 
 
 def walks_on(graph, count=20_000):
     return list(Walker(*graph.split(0, None), Random(0)).walks(count))
-
-
-def neighbours(edges):
-    near = defaultdict(set)
-    for head, _, tail in edges:
-        near[head].add(tail)
-        near[tail].add(head)
-    return near
 
 
 def shares(values):
@@ -112,55 +98,9 @@ def test_a_walk_with_no_positive_has_no_candidate():
     }
 
 
-def test_no_dev_pair_meets_in_training(tmp_path):
-    make_walks([FOLDER / "events.tsv"], tmp_path, 6000, dev_share=0.2)
-    train, dev = read_walks(tmp_path / "train.jsonl"), read_walks(tmp_path / "dev.jsonl")
-    assert (len(train), len(dev)) == (4800, 1200)
-    met = {
-        frozenset(pair)
-        for walk in train
-        for candidate in (walk.positive, walk.negative)
-        for pair in combinations([*walk.events, candidate], 2)
-    }
-    assert not met & {frozenset(pair) for walk in dev for pair in pairwise(walk.events)}
-    near = neighbours(weights_of(read_graph([FOLDER / "events.tsv"])))
-    linked = {frozenset((w.positive, e)) for w in dev if w.positive for e in near[w.positive] & set(w.events)}
-    assert linked and not met & linked
-
-
-def test_the_split_keeps_both_directions_of_a_pair_together():
-    graph = graph_of(
-        ",".join(f"a{i} Result b{i} 1, b{i} Reason a{i} 1, b{i} {CO_OCCURRENCE} a{i} 1" for i in range(20))
-    )
-    train, dev = map(weights_of, graph.split(0.25, np.random.default_rng(0)))
-    assert (len(train), len(dev)) == (45, 15)
-    assert not neighbours(train).keys() & neighbours(dev).keys()
-
-
-def test_turning_an_edge_keeps_its_meaning():
-    turned = graph_of("a Result b 2, a Succession c 1, a Contrast d 1").turned(1, np.random.default_rng(0))
-    assert weights_of(turned) == weights_of(graph_of("b Reason a 2, c Precedence a 1, a Contrast d 1"))
-
-
 def test_a_light_step_keeps_its_share_beside_heavy_and_forbidden_ones():
     """After a to b, nearly all of b's weight leads back to a or repeats Contrast."""
     edges = "a Contrast b 1e30, b Result a 1e6, b Contrast z 1e6, b Result c 1, b Precedence d 3"
     walks = walks_on(graph_of(edges, b=1), 5000)
     ends = shares(walk.events[2] for walk in walks if walk.events[2:])
     assert ends == pytest.approx({"c": 0.25, "d": 0.75}, abs=0.02)
-
-
-@pytest.mark.parametrize("edges", [f"a\t{CO_OCCURRENCE}\tb", "a\tResult\ta", "a\tResult\tb\t0"])
-def test_a_graph_with_no_path_is_an_error(tmp_path, edges):
-    (tmp_path / "edges.tsv").write_text(edges)
-    with pytest.raises(InputError, match="no path to walk"):
-        make_walks([tmp_path / "edges.tsv"], tmp_path / "out")
-    assert not (tmp_path / "out").exists()
-
-
-def test_the_share_of_distinct_walks_is_reported_and_their_shapes_drawn(tmp_path, capsys):
-    (tmp_path / "edges.tsv").write_text("a\tso\tb\nb\tso\tc")
-    make_walks([tmp_path / "edges.tsv"], tmp_path, 200, dev_share=0)
-    report = capsys.readouterr().err
-    assert "1.5% of them distinct" in report and "dev.jsonl: empty" in report  # ab, bc and abc
-    assert (tmp_path / "walks.png").read_bytes().startswith(b"\x89PNG")

@@ -10,7 +10,6 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager, redirect_stderr
 from io import StringIO
-from itertools import count
 
 import pytest
 import torch
@@ -18,20 +17,12 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
-import eval as evaluation
-import generate
 import train
-from minicoco.runtime import decoding
 from minicoco.support.messages import InputError
 from minicoco.training import loop, run_folder
 from minicoco.training.scorer import Scorer
-from tests import made_up
 from tests.builders import read_rows, write_rows
-from tests.processes import ROOT, call, launcher, log_of, moments, weights
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+from tests.processes import ROOT, contents, fail_at, launcher, log_of, moments, weights
 
 
 def assert_same_bits(out, other):
@@ -112,18 +103,6 @@ def disk_with_room_for(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-def fail_at(monkeypatch, owner, name, number, fail):
-    """Call `fail` before that call of a function."""
-    calls, function = count(1), getattr(owner, name)
-
-    def failing(*arguments, **options):
-        if next(calls) == number:
-            fail()
-        return function(*arguments, **options)
-
-    monkeypatch.setattr(owner, name, failing)
-
-
 @pytest.mark.parametrize("file", ["log.jsonl", "model.safetensors", run_folder.RESUME])
 def test_a_full_disk_leaves_the_last_checkpoint_good(command, tmp_path, monkeypatch, capsys, file):
     whole, broken, options = tmp_path / "whole", tmp_path / "broken", "--save-every 2 --eval-every 2"
@@ -184,44 +163,3 @@ def test_a_users_file_in_out_is_not_replaced(command, tmp_path, name):
     with pytest.raises(InputError, match=f"{name} that is not from this run"):
         train.main(command("eigen", tmp_path))
     assert contents(tmp_path) == {name: b"{}"}
-
-
-@pytest.mark.parametrize(
-    ("mode", "decode"), [("input", "nucleus"), ("input", "consensus"), ("questions", "nucleus")]
-)
-def test_generation_streams_and_resumes(tiny, data, tmp_path, monkeypatch, capsys, mode, decode):
-    rows = read_rows(data["eigen"] / "dev.jsonl" if mode == "input" else made_up.wiqa(tmp_path, 5))[:5]
-    source, folder = write_rows(tmp_path / "in.jsonl", rows * 4), tmp_path / "out"  # repeats draw anew
-
-    def run(name, more="--seed 0"):
-        options = f"--decode {decode} --samples 3 --max-new-tokens 3 --batch-size 3"
-        call(
-            generate.main, "--model", tiny["gpt2"], f"--{mode}", source, "--out", folder / name, options, more
-        )
-
-    def interrupt():
-        raise KeyboardInterrupt
-
-    run("whole")
-    fail_at(monkeypatch, decoding, "_batches", 3, interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        run("broken")
-    [partial] = folder.glob("broken*")
-    done = read_rows(partial)
-    assert partial.suffix == ".partial" and 0 < len(done) < 20
-    partial.write_text(partial.read_text() + '{"half a li')
-    run("broken", "--seed 1")
-    assert "resuming" not in capsys.readouterr().err and read_rows(folder / "broken")[: len(done)] != done
-    run("broken", "--batch-size 5")
-    assert f"after row {len(done)} of 20" in capsys.readouterr().err
-    assert contents(folder) == dict.fromkeys(["whole", "broken"], (folder / "whole").read_bytes())
-
-
-def test_an_output_replaces_neither_the_model_nor_a_file_of_a_data_folder(tiny, data, tmp_path):
-    matres, weights_file = made_up.matres(tmp_path, 2), tiny["gpt2"] / "model.safetensors"
-    for main, arguments in (
-        (generate.main, f"--model {tiny['gpt2']} --input {data['eigen']}/dev.jsonl --out {weights_file}"),
-        (evaluation.main, f"matres --model {tiny['bert']} --data {matres} --out {matres}/platinum.txt"),
-    ):
-        with pytest.raises(InputError, match="also an input"):
-            main(arguments.split())

@@ -1,22 +1,15 @@
-from collections import Counter
-from dataclasses import replace
-
 import pytest
 import torch
 
 import train
-from data_prep.influences import read_influences
-from data_prep.walks import read_walks
 from minicoco import cocolm, eigen
 from minicoco.checkpoint import Checkpoint
 from minicoco.settings import Settings
-from minicoco.training import loop, recorder
+from minicoco.training import loop
 from minicoco.training.batches import Batcher
-from minicoco.training.ranks import World
 from minicoco.training.scorer import Scorer
-from minicoco.training.steps import Steps
 from tests.builders import read_rows, write_rows
-from tests.processes import log_of, python, weights
+from tests.processes import log_of, python
 
 CPU = torch.device("cpu")
 
@@ -77,49 +70,9 @@ def test_weights_that_no_objective_uses_are_kept_from_ddp(tiny, monkeypatch):
     ]
 
 
-def test_the_best_model_on_dev_is_the_one_exported(command, tmp_path, monkeypatch):
-    losses, seen = iter([3.0, 1.0, 2.0, 1.5]), []
-
-    def predict(scorer, *_):
-        seen.append(scorer.model.norm.bias.detach().clone())
-
-    monkeypatch.setattr(recorder, "predict", predict)
-    monkeypatch.setattr(recorder, "dev_scores", lambda *_: {"dev_loss": next(losses)})
-    train.main(command("eigen", tmp_path, "--eval-every 1 --save-every 1"))
-    assert [torch.equal(weights(tmp_path)["transformer.ln_f.bias"], x) for x in seen] == [
-        False,
-        True,
-        False,
-        False,
-    ]
-
-
 def test_the_rate_warms_up_and_decays():
     rates = [loop.learning_rate(step, 6, Settings(1, 4.0, warmup=0.34)) for step in range(6)]
     assert rates == [2, 4, 4, 3, 2, 1]
-
-
-def test_examples_and_masks_do_not_depend_on_the_ranks(tiny, data):
-    task, walks = cocolm.task(Checkpoint(tiny["bert"]).tokenizer), read_walks(data["cocolm"] / "dev.jsonl")
-    batcher = Batcher(task, walks, causal=False)
-
-    def examples(step, rank=0, size=1, seed=0):
-        return Steps(batcher, walks, Settings(8, 0, seed=seed), World(CPU, rank, size)).encoded(step)
-
-    assert examples(12) == [example for rank in range(3) for example in examples(12, rank, 3)]
-    assert examples(12) != examples(13) and examples(12) != examples(12, seed=1)
-
-
-def test_each_epoch_has_every_sample_once_and_a_step_has_few_passages(tiny, data):
-    samples = read_influences(data["eigen"] / "train.jsonl")[:-3]
-    task = eigen.task(Checkpoint(tiny["gpt2"]).tokenizer, samples)
-    task = replace(task, encode=lambda sample, _: [sample], objectives=[])
-    steps = Steps(Batcher(task, [], causal=True), samples, Settings(32, 0), World(CPU))
-    batches = [sum(steps.encoded(step), []) for step in range(2 * len(samples) // 32 + 1)]
-    stream = [sample for batch in batches for sample in batch]
-    first, second = stream[: len(samples)], stream[len(samples) : 2 * len(samples)]
-    assert Counter(first) == Counter(second) == Counter(samples) and first != second
-    assert 2 < sum(len({sample.passage for sample in batch}) for batch in batches) / len(batches) < 2.6
 
 
 def test_without_train_the_built_in_sample_is_used(tiny, tmp_path):

@@ -1,0 +1,134 @@
+import json
+
+import pytest
+
+import eval as evaluation
+import generate
+import train
+from data_prep.__main__ import main as prepare
+from minicoco.runtime import decoding
+from minicoco.support.messages import InputError
+from tests import made_up
+from tests.builders import read_rows, write_rows
+from tests.processes import call, contents, fail_at, scores
+
+
+def test_a_users_table_trains_generates_and_draws_with_its_own_relations(tiny, tmp_path, capsys):
+    table, train_file, dev, out = (tmp_path / name for name in ("mine.csv", "train", "dev", "out"))
+    rows = "".join(
+        f"{i};p{i};rain {i};Prevents;fire\n{i};p{i};rain {i};costs $5 or $6;mud\n" for i in range(11)
+    )
+    table.write_text(f"ID;Passage;Source;Relation;Target\n{rows}")
+    call(prepare, "influences", "--table", table, "--out", train_file, "--dev-out", dev)
+    assert [row["passage"] for row in read_rows(dev)] == ["p0", "p0", "p10", "p10"] and len(
+        read_rows(train_file)
+    ) == 18
+    call(prepare, "influences", "--table", table, "--out", train_file, "--dev-out", dev, "--dev-topics P1 2")
+    assert {row["passage"] for row in read_rows(dev)} == {"p1", "p10"}
+    call(train.main, "eigen", "--model", tiny["gpt2"], "--train", table, "--out", out, "--max-steps 1")
+    call(generate.main, "--model", out, "--input", table, "--out", tmp_path / "p", "--max-new-tokens 2")
+    assert read_rows(tmp_path / "p")[-1]["ID"] == "10"
+    assert scores(capsys, "generations", tmp_path / "p")["groups"]["prevents"]["n"] == 11
+    call(generate.main, "--model", out, f"--passage p --event e --max-new-tokens 2 --plot {tmp_path}/g.svg")
+    assert "  prevents: " in capsys.readouterr().out and "costs $5 or $6" in (tmp_path / "g.svg").read_text()
+    for row, message in (
+        (
+            {"passage": "p", "source": "s", "relation": "helps"},
+            "line 1: unknown relation 'helps'; .* prevents",
+        ),
+        ({"source": "s", "relation": "prevents"}, "line 1: the field 'passage' is missing"),
+    ):
+        with pytest.raises(InputError, match=message):
+            call(generate.main, "--model", out, "--input", write_rows(dev, [row]), "--out", tmp_path / "p")
+
+
+def test_generate_keeps_each_row_and_eval_scores_it(tiny, data, tmp_path, capsys):
+    rows = [row | {"id": i} for i, row in enumerate(read_rows(data["eigen"] / "dev.jsonl")[::9])]
+    rows[0]["passage"] *= 9
+    queries, out = write_rows(tmp_path / "in.jsonl", rows), tmp_path / "out.jsonl"
+    call(generate.main, "--model", tiny["gpt2"], "--input", queries, "--out", out, "--max-new-tokens", 3)
+    written = read_rows(out)
+    assert all(row.pop("prediction") for row in written) and written == rows
+    assert "prompts were cut" in capsys.readouterr().err
+    call(evaluation.main, "generations", out, "--json")
+    assert json.loads(capsys.readouterr().out)["n"] == len(rows)
+    with pytest.raises(InputError, match="also an input"):
+        call(generate.main, "--model", tiny["gpt2"], "--input", queries, "--out", queries)
+
+
+def test_input_is_decoded_greedily_unless_an_option_asks_for_sampling(tiny, data, tmp_path):
+    queries, out = write_rows(tmp_path / "in", read_rows(data["eigen"] / "dev.jsonl")[:5]), tmp_path / "out"
+
+    def run(options):
+        call(
+            generate.main,
+            "--model",
+            tiny["gpt2"],
+            f"--input {queries} --out {out} --max-new-tokens 3 {options}",
+        )
+        return out.read_text()
+
+    assert (
+        run("") == run("--decode greedy") != run("--decode nucleus") == run("--seed 0") == run("--top-p 0.9")
+    )
+
+
+def test_a_graph_is_printed_and_drawn(tiny, tmp_path, capsys):
+    graph = ["--passage", "It rains.", "--event", "more rain", "--plot", tmp_path / "graph.png"]
+    call(
+        generate.main,
+        "--model",
+        tiny["gpt2"],
+        *graph,
+        "--out",
+        tmp_path / "graph.json",
+        "--max-new-tokens",
+        3,
+    )
+    lines, saved = capsys.readouterr().out.splitlines(), json.loads((tmp_path / "graph.json").read_text())
+    assert sorted(line.split(": ", 1)[-1] for line in lines) == sorted(saved["nodes"])
+    assert saved["edges"][0] == dict(source="more rain", relation="helps", target=lines[1][9:], hop=1)
+    assert len(lines) == 13 and lines[0] == "more rain"
+    assert lines[1].startswith("  helps: ") and lines[2].startswith("    helps: ")
+    assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("mode", "decode"), [("input", "nucleus"), ("input", "consensus"), ("questions", "nucleus")]
+)
+def test_generation_streams_and_resumes(tiny, data, tmp_path, monkeypatch, capsys, mode, decode):
+    rows = read_rows(data["eigen"] / "dev.jsonl" if mode == "input" else made_up.wiqa(tmp_path, 5))[:5]
+    source, folder = write_rows(tmp_path / "in.jsonl", rows * 4), tmp_path / "out"  # repeats draw anew
+
+    def run(name, more="--seed 0"):
+        options = f"--decode {decode} --samples 3 --max-new-tokens 3 --batch-size 3"
+        call(
+            generate.main, "--model", tiny["gpt2"], f"--{mode}", source, "--out", folder / name, options, more
+        )
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    run("whole")
+    fail_at(monkeypatch, decoding, "_batches", 3, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run("broken")
+    [partial] = folder.glob("broken*")
+    done = read_rows(partial)
+    assert partial.suffix == ".partial" and 0 < len(done) < 20
+    partial.write_text(partial.read_text() + '{"half a li')
+    run("broken", "--seed 1")
+    assert "resuming" not in capsys.readouterr().err and read_rows(folder / "broken")[: len(done)] != done
+    run("broken", "--batch-size 5")
+    assert f"after row {len(done)} of 20" in capsys.readouterr().err
+    assert contents(folder) == dict.fromkeys(["whole", "broken"], (folder / "whole").read_bytes())
+
+
+def test_an_output_replaces_neither_the_model_nor_a_file_of_a_data_folder(tiny, data, tmp_path):
+    matres, weights_file = made_up.matres(tmp_path, 2), tiny["gpt2"] / "model.safetensors"
+    for main, arguments in (
+        (generate.main, f"--model {tiny['gpt2']} --input {data['eigen']}/dev.jsonl --out {weights_file}"),
+        (evaluation.main, f"matres --model {tiny['bert']} --data {matres} --out {matres}/platinum.txt"),
+    ):
+        with pytest.raises(InputError, match="also an input"):
+            main(arguments.split())
