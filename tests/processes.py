@@ -3,11 +3,15 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
-from safetensors.torch import load_file
+from safetensors import safe_open
+from safetensors.torch import load_file, save
+from torch.testing import assert_close
 
 import eval as evaluation
 import train
@@ -31,6 +35,7 @@ def launcher(ranks):
 def torchrun(ranks, arguments, script=("train.py",)):
     result = python(*launcher(ranks), *script, *arguments)
     assert result.returncode == 0, result.stderr
+    return result.stdout
 
 
 def weights(out):
@@ -76,7 +81,7 @@ def scores(capsys, *arguments):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def fail_at(monkeypatch, owner, name, number, fail):
@@ -89,3 +94,41 @@ def fail_at(monkeypatch, owner, name, number, fail):
         return function(*arguments, **options)
 
     monkeypatch.setattr(owner, name, failing)
+
+
+def assert_same_run(out, other):
+    assert_same_log(out, other, rel=1e-4)
+    assert_close(moments(out), moments(other), atol=1e-5, rtol=1e-3)
+    counts = [{key: n for key, n in log_of(x)[-1].items() if key.endswith("_targets")} for x in (out, other)]
+    assert counts[0] == counts[1] != {}
+
+
+@contextmanager
+def stopping_at_a_save():
+    """A run within this is interrupted just after its first checkpoint."""
+    real = run_folder.RunFolder.save
+
+    def save_and_stop(*arguments):
+        real(*arguments)
+        raise KeyboardInterrupt
+
+    with patch.object(run_folder.RunFolder, "save", save_and_stop):
+        yield
+
+
+def stop(arguments):
+    with stopping_at_a_save(), pytest.raises(KeyboardInterrupt):
+        train.main(arguments)
+
+
+def turn_into_format_1(out, changes=()):
+    """Leave of a run only what format 1 recorded, for the cases that tests/released lacks."""
+    now = json.loads((out / "run.json").read_text())
+    kept = json.loads((ROOT / "tests/released/1/eigen/run/run.json").read_text())
+    (out / "run.json").write_text(json.dumps({key: now[key] for key in kept} | {"format": 1} | dict(changes)))
+    with safe_open(out / run_folder.RESUME, "pt") as file:
+        progress = json.loads(file.metadata()["progress"])
+    del progress["exported"]
+    (out / run_folder.RESUME).write_bytes(
+        save(load_file(out / run_folder.RESUME), {"progress": json.dumps(progress)})
+    )

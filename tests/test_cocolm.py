@@ -8,9 +8,11 @@ from safetensors.torch import load_file
 import train
 from minicoco import cocolm
 from minicoco.checkpoint import Checkpoint
+from minicoco.support.messages import InputError
 from minicoco.training.batches import Batcher
 from minicoco.training.scorer import Scorer
 from minicoco.walker import Walk
+from tests.builders import write_rows
 from tests.processes import log_of
 
 WALK = Walk(
@@ -139,3 +141,18 @@ def test_token_masking_takes_a_quarter_anywhere_and_no_whole_event(tiny):
     masks = [{i for i, _ in task.encode(WALK, Random(seed))[0].targets["mlm"]} for seed in range(60)]
     assert {len(mask) for mask in masks} == {3} and set().union(*masks) == set(range(1, 14))
     assert masks.count({6, 7, 8}) < 2  # "i am late", which eventuality masking would take each time
+
+
+def test_a_walk_is_refused_once_its_events_cannot_keep_a_token_each(command, tmp_path):
+    """Of the 128 positions, the frame takes 3 and the candidate 1."""
+
+    def run(hops):
+        walk = {"events": ["i am late"] * (hops + 1), "relations": ["Result"] * hops}
+        data = write_rows(tmp_path / "walks", [walk | {"positive": "i run", "negative": "i sleep"}])
+        train.main(command("cocolm", tmp_path / str(hops), f"--train {data} --max-steps 1"))
+        return log_of(tmp_path / str(hops))
+
+    assert run(61)[0]["cooccurrence_loss"] > 0
+    for hops in (62, 100):
+        with pytest.raises(InputError, match=f"a walk of {hops} hops does not fit the model's 128 positions"):
+            run(hops)

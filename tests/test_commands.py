@@ -26,7 +26,7 @@ def test_help_shows_an_example_without_importing_torch(script):
         ("train.py eigen --model x --out {out} --batch-size 0", "must be at least 1"),
         ("train.py eigen --model x --out {out} --lr nan", "must be at least 0"),
         ("train.py cocolm --model x --out {out} --train {bad}/empty", "holds no data"),
-        ("generate.py --model x --passage p", "go together"),
+        ("generate.py --model x --passage p", "--event"),
         ("generate.py --model {bad}/cut --prompt p", "damaged or incomplete"),
         ("generate.py --model {bert} --prompt p", "needs a GPT-2"),
         ("generate.py --model some/model --prompt p", "hub did not supply it"),

@@ -1,6 +1,8 @@
 """The examples in the docs run, and their links lead somewhere."""
 
+import json
 import re
+from hashlib import sha256
 from urllib.parse import unquote
 
 import pytest
@@ -8,15 +10,13 @@ from matplotlib.image import imread
 from torch.testing import assert_close
 
 from tests.processes import ROOT, assert_same_log, log_of, moments, python, torchrun, weights
+from tests.scripts import EXAMPLES, run_script, snippets
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def snippets(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
-OBJECTIVE, MASKING, TASK, NOTEBOOK = snippets("extending.md")
+OBJECTIVE, MASKING, TASK = EXAMPLES["swap"], EXAMPLES["last"], EXAMPLES["causes"]
+NOTEBOOK = snippets("extending.md")[-1]
 
 
 @pytest.fixture
@@ -24,7 +24,6 @@ def script(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))  # as if it were saved in the checkout
 
     def save(snippet):
-        assert len(snippet.splitlines()) <= 30
         (tmp_path / "train.py").write_text("raise SystemExit('the user has a train.py too')")
         (tmp_path / "mine.py").write_text(snippet)
         return tmp_path / "mine.py"
@@ -40,7 +39,7 @@ def output(*arguments):
 
 def test_a_new_objective_is_logged_saved_and_the_same_under_ddp(script, command, tmp_path):
     one, three, options = tmp_path / "one", tmp_path / "three", "--dropout 0 --clip 1e9 --batch-size 2"
-    output(script(OBJECTIVE), "train", *command("cocolm", one, options))
+    assert run_script(script(OBJECTIVE), "train", *command("cocolm", one, options)) is None
     torchrun(3, command("cocolm", three, options), script=[script(OBJECTIVE), "train"])
     assert log_of(one)[0]["swap_loss"] > 0 and log_of(one)[-1]["dev_swap_targets"] == 101
     assert "heads.swap.weight" in weights(one) and moments(one)["exp_avg/heads.swap.weight"].any()
@@ -55,16 +54,17 @@ def test_a_new_masking_strategy_is_used(script, tiny):
     assert all(re.fullmatch(r"\[CLS\][^\[]+(\[MASK\]\{mlm: \S+\} )+\[SEP\]\s*", line) for line in shown)
 
 
-def test_a_new_downstream_task_is_learnt_and_scored(script, tiny, tmp_path):
+def test_a_new_downstream_task_is_learnt_and_scored(script, tiny, tmp_path, capsys):
     data, out = tmp_path / "pairs.csv", tmp_path / "out"
     data.write_text(
         "first,second,label\n" + "".join(f"rain {i},more,yes\nrain {i},less,no\n" for i in range(20))
     )
     options = "--max-steps 60 --lr 3e-3 --batch-size 8".split()
-    output(script(TASK), "train", "causes", "--model", tiny["bert"], "--train", data, "--out", out, *options)
-    assert '"accuracy": 100' in output(
-        script(TASK), "eval", "causes", "--model", out, "--data", data, "--json"
+    run_script(
+        script(TASK), "train", "causes", "--model", tiny["bert"], "--train", data, "--out", out, *options
     )
+    run_script(script(TASK), "eval", "causes", "--model", out, "--data", data, "--json")
+    assert json.loads(capsys.readouterr().out)["accuracy"] == 100
 
 
 def test_the_notebook_lines_print_three_tokens_and_two_texts(tiny, tmp_path, monkeypatch):
@@ -96,3 +96,15 @@ def test_links_lead_to_a_file_and_its_function_or_heading(page):
             assert re.search(rf"{unquote(anchor.removeprefix(':~:text='))}\b", target.read_text()), anchor
         elif anchor:
             assert f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), anchor
+
+
+def test_every_example_is_a_whole_file_of_at_most_30_lines():
+    assert [*EXAMPLES.values(), NOTEBOOK] == snippets("extending.md")
+    assert list(EXAMPLES) == "swap causal mix order views batch ending last causes".split()  # all are run
+    assert all(len(text.splitlines()) <= 30 and text.endswith("main()\n") for text in EXAMPLES.values())
+
+
+def test_the_released_examples_are_unchanged():
+    """Users have copied these, so it is their very words that must keep running."""
+    released = "".join([OBJECTIVE, MASKING, TASK, NOTEBOOK, *snippets("packing.md")])
+    assert sha256(released.encode()).hexdigest()[:16] == "f40f3d1cf3245723"

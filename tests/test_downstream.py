@@ -8,7 +8,7 @@ import generate
 import train
 from data_prep.__main__ import main as prepare
 from data_prep.datasets import matres, storycloze, wiqa
-from data_prep.tasks import DOWNSTREAM
+from data_prep.tasks import DOWNSTREAM, Downstream
 from minicoco import downstream, eigen
 from minicoco.checkpoint import Checkpoint
 from minicoco.items import CHOICES, Item, copa_item
@@ -19,7 +19,7 @@ from minicoco.training.scorer import Scorer
 from tests import made_up
 from tests.builders import read_rows, write_rows
 from tests.oracles import blank
-from tests.processes import assert_same_log, call, scores, torchrun
+from tests.processes import call, log_of, scores, weights
 
 
 def fine_tune(task, model, data, out, options="--max-steps 2"):
@@ -52,15 +52,6 @@ def test_a_run_at_chance_says_so(tiny, tmp_path, capsys):
         "--max-steps 1 --lr 0 --seed 1",
     )
     assert "ended at chance" in capsys.readouterr().err
-
-
-def test_two_ranks_fine_tune_like_one_though_the_vocabulary_head_is_unused(tiny, tmp_path):
-    data, options = made_up.matres(tmp_path, 20), "--max-steps 3 --batch-size 5 --dropout 0 --log-every 1"
-    fine_tune("matres", tiny["bert"], data, tmp_path / "one", options)
-    torchrun(
-        2, ["matres", "--model", tiny["bert"], "--train", data, "--out", tmp_path / "two", *options.split()]
-    )
-    assert_same_log(tmp_path / "two", tmp_path / "one", rel=1e-4)
 
 
 def test_unlabelled_data_gives_predictions_and_no_score(tiny, tmp_path, capsys):
@@ -169,3 +160,53 @@ def test_three_choices_have_the_same_loss_in_a_batch_of_fixed_shape(tiny):
     batches = (Batcher(task, [item], False, fixed).batch(encoded) for fixed in (False, True))
     loose, fixed = (scorer(batch)[0].item() for batch in batches)
     assert fixed == pytest.approx(loose) and loose > 0
+
+
+ONE, TWO = (("a", "b"),), (("a", "b"), ("a", "c"))
+
+
+@pytest.mark.parametrize(
+    ("item", "classes", "head"),
+    [
+        (Item(ONE, "1", "d"), CHOICES, "classify"),
+        (Item(TWO, "1", "d"), CHOICES, "choose"),
+        (Item(TWO, "1", "d", added="a"), CHOICES, "choose"),
+        (Item(TWO, "no", "d", added="a"), ["no", "yes"], "classify"),
+        (Item((("a b",),), "1", "d", marks=(2,)), CHOICES, "mark"),
+    ],
+)
+def test_by_default_the_shape_of_an_item_picks_the_head(tiny, item, classes, head):
+    assert downstream.task("t", classes, item, Checkpoint(tiny["bert"]).tokenizer).notes["head"] == head
+
+
+def test_a_task_may_name_its_head_and_its_model_remembers_it(tiny, tmp_path, capsys, monkeypatch):
+    """These choices come with added text, so by their shape they would be classified."""
+    items = [Item(((f"rain {i}", "more"), (f"rain {i}", "less")), "a", str(i), added="x") for i in range(10)]
+    monkeypatch.setitem(DOWNSTREAM, "mine", Downstream(lambda path: items, ["a", "b"], head="choose"))
+    data = write_rows(tmp_path / "data", [])
+    out = fine_tune(
+        "mine", tiny["bert"], data, tmp_path / "out", "--max-steps 20 --lr 1e-2 --loss-weight mine=2"
+    )
+    assert weights(out)["heads.mine.weight"].shape == (1, 32)
+    assert log_of(out)[0]["loss"] == 2 * log_of(out)[0]["mine_loss"]
+    monkeypatch.setitem(DOWNSTREAM, "mine", Downstream(lambda path: items, ["a", "b"]))
+    assert scores(capsys, "mine", "--model", out, "--data", data)["accuracy"] == 100
+    with pytest.raises(InputError, match="leaves no loss"):
+        fine_tune("mine", tiny["bert"], data, tmp_path / "other", "--without mine")
+
+
+@pytest.mark.parametrize(
+    ("item", "head", "message"),
+    [
+        (Item(ONE, "1", "d"), "chose", "names the head 'chose'"),
+        (Item(TWO, "1", "d"), "classify", "need 1 sequences each"),
+        (Item(ONE, "1", "d"), "choose", "need 2 sequences each"),
+        (Item(ONE, "1", "d"), "mark", "need 1 marks each"),
+        (Item(ONE, "1", "d", marks=(0,)), "mark", "need one text"),
+        (Item(ONE, "3", "d"), None, "the classes 1, 2, and an item's label is '3'"),
+        (Item(ONE, 0, "d"), None, "an item's label is 0"),
+    ],
+)
+def test_an_item_that_does_not_fit_its_head_is_refused(tiny, item, head, message):
+    with pytest.raises(InputError, match=message):
+        downstream.task("t", CHOICES, item, Checkpoint(tiny["bert"]).tokenizer, head).encode(item, Random(0))

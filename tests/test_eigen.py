@@ -8,6 +8,7 @@ import train
 from minicoco import eigen
 from minicoco.checkpoint import Checkpoint
 from minicoco.influences import Influence
+from minicoco.probe import probe_text
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError
 from minicoco.training import loop
@@ -96,3 +97,39 @@ def test_a_model_is_not_asked_for_what_its_data_lacked(command, tmp_path, capsys
     assert "  helps: " in printed and "helped by" not in printed
     with pytest.raises(InputError, match="asks for causes .* knows helps, hurts"):
         call(generate.main, "--model", out, "--questions", made_up.wiqa(tmp_path, 1), "--out", tmp_path / "q")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (dict(relation="hrts"), "unknown relation 'hrts'; the model knows helps, hurts"),
+        (dict(relation="Helps"), "unknown relation 'Helps'"),
+        (dict(hop=0), "hop must be a whole number"),
+        (dict(hop="1"), "hop must be a whole number"),
+        (dict(source=" "), "a source that is not empty"),
+        (dict(passage=None), "passage and source as text"),
+    ],
+)
+def test_a_query_from_a_notebook_is_checked(tiny, changes, message):
+    source = Checkpoint(tiny["gpt2"])
+    with pytest.raises(InputError, match=message):
+        list(eigen.answer(source.load(), source, [replace(SAMPLE, **changes)], Decoding()))
+
+
+def test_only_an_untrained_model_takes_a_relation_that_it_does_not_know(tiny):
+    source, query = Checkpoint(tiny["gpt2"]), replace(SAMPLE, relation="prevents")
+    assert eigen.as_trained(query, source) == query
+    source.notes = {"task": "eigen", "without": ["reverse"]}
+    assert eigen.as_trained(SAMPLE, source) == SAMPLE  # Table 6 scores such a model on reverses too
+    with pytest.raises(InputError, match="unknown relation 'prevents'; the model knows helps, hurts$"):
+        eigen.as_trained(query, source)
+
+
+def test_the_notebooks_calls_refuse_the_other_methods_model(tiny):
+    encoder, decoder = Checkpoint(tiny["bert"]), Checkpoint(tiny["gpt2"])
+    with pytest.raises(InputError, match="needs GPT-2"):
+        list(eigen.answer(encoder.load(), encoder, [SAMPLE], Decoding()))
+    with pytest.raises(InputError, match="only a BERT or RoBERTa"):
+        probe_text(decoder.load(), decoder.tokenizer, "i run [MASK]", 3)
+    with pytest.raises(InputError, match="top must be a whole number"):
+        probe_text(encoder.load(), encoder.tokenizer, "i run [MASK]", 0)

@@ -1,4 +1,5 @@
 import json
+from xml.etree import ElementTree
 
 import pytest
 
@@ -6,6 +7,7 @@ import eval as evaluation
 import generate
 import train
 from data_prep.__main__ import main as prepare
+from minicoco.influences import RELATIONS
 from minicoco.runtime import decoding
 from minicoco.support.messages import InputError
 from tests import made_up
@@ -73,26 +75,6 @@ def test_input_is_decoded_greedily_unless_an_option_asks_for_sampling(tiny, data
     )
 
 
-def test_a_graph_is_printed_and_drawn(tiny, tmp_path, capsys):
-    graph = ["--passage", "It rains.", "--event", "more rain", "--plot", tmp_path / "graph.png"]
-    call(
-        generate.main,
-        "--model",
-        tiny["gpt2"],
-        *graph,
-        "--out",
-        tmp_path / "graph.json",
-        "--max-new-tokens",
-        3,
-    )
-    lines, saved = capsys.readouterr().out.splitlines(), json.loads((tmp_path / "graph.json").read_text())
-    assert sorted(line.split(": ", 1)[-1] for line in lines) == sorted(saved["nodes"])
-    assert saved["edges"][0] == dict(source="more rain", relation="helps", target=lines[1][9:], hop=1)
-    assert len(lines) == 13 and lines[0] == "more rain"
-    assert lines[1].startswith("  helps: ") and lines[2].startswith("    helps: ")
-    assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
-
-
 @pytest.mark.parametrize(
     ("mode", "decode"), [("input", "nucleus"), ("input", "consensus"), ("questions", "nucleus")]
 )
@@ -132,3 +114,48 @@ def test_an_output_replaces_neither_the_model_nor_a_file_of_a_data_folder(tiny, 
     ):
         with pytest.raises(InputError, match="also an input"):
             main(arguments.split())
+
+
+def test_a_graph_is_printed_and_drawn(tiny, tmp_path, capsys):
+    files = f"--plot {tmp_path}/graph.png --out {tmp_path}/graph.json --max-new-tokens 3"
+    call(generate.main, "--model", tiny["gpt2"], "--passage", "It rains.", "--event", "more rain", files)
+    lines, saved = capsys.readouterr().out.splitlines(), json.loads((tmp_path / "graph.json").read_text())
+    assert len(lines) == len(saved["nodes"]) == 13 and lines[0] == "more rain"
+    assert saved["edges"][0].items() >= dict(source="more rain", hop=1).items()
+    printed = [f"{'  ' * x['hop']}{RELATIONS[x['relation']]}: {x['target']}" for x in saved["edges"]]
+    assert sorted(line.rpartition(" (")[0] for line in lines[1:]) == sorted(printed)
+    assert [len(line) - len(line.lstrip()) for line in lines[1:]] == [2, 4, 4] * 4
+    assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_control_characters_in_an_event_stay_text(tiny, tmp_path, capsys):
+    event, spelt = "a\x1b[2J\x07<b>\u202e", r"a\x1b[2J\x07<b>\u202e"
+    files = f"--plot {tmp_path}/g.svg --out {tmp_path}/g.json --max-new-tokens 1 --hops 1"
+    call(generate.main, "--model", tiny["gpt2"], "--passage", "p", "--event", event, files)
+    printed = capsys.readouterr().out
+    assert printed.startswith(spelt + "\n") and printed.replace("\n", "").isprintable()
+    assert ElementTree.parse(tmp_path / "g.svg").getroot().tag.endswith("svg")
+    assert r"\x1b" in (tmp_path / "g.svg").read_text()
+    assert json.loads((tmp_path / "g.json").read_text())["event"] == event
+
+
+def test_no_output_replaces_a_file_of_this_run_or_another(command, tiny, data, tmp_path):
+    train.main(command("eigen", tmp_path))
+    before = contents(tmp_path)
+    names = [name for name in before if name not in (".lock", "README.md")]
+    assert {"resume.safetensors", "run.json", "log.jsonl", "loss.png", "config.json"} <= set(names)
+    graph = "--passage p --event e --max-new-tokens 1 --hops 1"
+    outputs = [
+        f"{mode} --out {tmp_path / name}"
+        for name in names
+        for mode in (graph, f"--input {data['eigen']}/dev.jsonl")
+    ]
+    for model in (tmp_path, tiny["gpt2"]):
+        for options in (*outputs, f"{graph} --plot {tmp_path}/loss.png"):
+            with pytest.raises(InputError, match="also an input|is a file of the model or run"):
+                call(generate.main, "--model", model, options)
+    assert contents(tmp_path) == before
+    for _ in range(2):  # any other name is free, and may be used again
+        call(generate.main, "--model", tmp_path, f"{graph} --out {tmp_path}/graph.json")
+    assert contents(tmp_path).keys() - before.keys() == {"graph.json"}

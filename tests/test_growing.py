@@ -1,17 +1,60 @@
-from minicoco.growing import grow_graph
+import pytest
+
+from minicoco.growing import GrownGraph, Link, grow_graph
+from minicoco.support.graph_output import show_graph
+from minicoco.support.messages import InputError
+
+
+def agreeing(samples):
+    return [0.9] * len(samples)
 
 
 def test_a_graph_grows_effects_forwards_and_causes_backwards():
-    edges = grow_graph("p", "e", 2, lambda queries: [f"{q.source}/{q.relation}." for q in queries])
+    edges = grow_graph("p", "e", 2, lambda queries: [f"{q.source}/{q.relation}." for q in queries], agreeing)
     assert [edge.hop for edge in edges] == [1] * 4 + [2] * 8
     assert {edge.target for edge in edges if edge.source == "e/hurts"} == {"e/hurts/helps", "e/hurts/hurts"}
     assert {edge.relation for edge in edges if edge.source == "e/helped-by"} == {"helped-by", "hurt-by"}
 
 
 def test_a_graph_merges_repeats_and_skips_loops_and_blanks():
-    answers = {"helps": "Rain", "hurts": "rain.", "helped-by": "", "hurt-by": "E"}
-    edges = grow_graph("p", "e", 3, lambda queries: [answers[q.relation] for q in queries])
+    answers = {"helps": "Rain", "hurts": "E", "helped-by": "", "hurt-by": "rain."}
+    edges = grow_graph(
+        "p",
+        "e",
+        3,
+        lambda queries: [answers[q.relation] if q.source == "e" else "RAIN" for q in queries],
+        agreeing,
+    )
     assert [(e.source, e.relation, e.target) for e in edges] == [
         ("e", "helps", "Rain"),
-        ("e", "hurts", "Rain"),
+        ("e", "hurt-by", "Rain"),
     ]
+
+
+def test_a_graph_past_the_limit_is_refused_before_anything_is_asked():
+    def grow(hops, relations, ask):
+        return grow_graph("p", "e", hops, ask, agreeing, [f"r{i}" for i in range(relations)])
+
+    assert len(grow(3, 9, lambda queries: [f"{q.source}/{q.relation}" for q in queries])) == 9 + 81 + 729
+    with pytest.raises(InputError, match="5 hops with 9 relations could give 66,429 edges.* limit is 1,000"):
+        grow(5, 9, lambda queries: pytest.fail("it asked"))
+
+
+def test_printing_a_graph_reads_each_link_a_fixed_number_of_times(capsys):
+    class Counted(Link):
+        reads = 0
+
+        def __getattribute__(self, name):
+            Counted.reads += 1
+            return super().__getattribute__(name)
+
+    def reads_per_link(size):
+        """Every text of the second hop recurs, and must not have its links printed again."""
+        links = [Counted("e", "helps", f"n{i}", 1) for i in range(size)]
+        links += [Counted(f"n{i}", "hurts", f"n{(i + 1) % size}", 2) for i in range(size)]
+        Counted.reads = 0
+        show_graph(GrownGraph("p", "e", links), None, None)
+        assert len(capsys.readouterr().out.splitlines()) == 1 + len(links)
+        return Counted.reads / len(links)
+
+    assert reads_per_link(400) == reads_per_link(10)

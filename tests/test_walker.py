@@ -76,10 +76,12 @@ def test_candidates_are_right_and_give_nothing_away(sample, with_co_occurrence):
     edges = [e for e in weights_of(sample) if with_co_occurrence or e[1] != CO_OCCURRENCE]
     graph, near = Graph.of((*edge, 1) for edge in edges), neighbours(edges)
     companions = neighbours(e for e in edges if (e[1] == CO_OCCURRENCE) == with_co_occurrence)
+    joined = neighbours(e for e in edges if e[1] != CO_OCCURRENCE)
     walks = [walk for walk in walks_on(graph, 5000) if walk.positive]
     assert len(walks) > 4500
     for walk in walks:
         assert companions[walk.positive] & set(walk.events)
+        assert not (with_co_occurrence and joined[walk.positive] & set(walk.events))
         assert not near[walk.negative] & set(walk.events)
         assert not {walk.positive, walk.negative} & set(walk.events)
     assert Counter(walk.positive for walk in walks) == Counter(walk.negative for walk in walks)
@@ -104,3 +106,11 @@ def test_a_light_step_keeps_its_share_beside_heavy_and_forbidden_ones():
     walks = walks_on(graph_of(edges, b=1), 5000)
     ends = shares(walk.events[2] for walk in walks if walk.events[2:])
     assert ends == pytest.approx({"c": 0.25, "d": 0.75}, abs=0.02)
+
+
+def test_a_pair_that_a_connective_joins_is_never_a_positive():
+    """As in ASER, "a so x" also has a Co_Occurrence edge. Only y co-occurs with a and has no connective."""
+    part = "{0}a Result {0}b 1, {0}x Result {0}a 1, {0}a Co_Occurrence {0}x 99, {0}y Co_Occurrence {0}a 1"
+    graph = graph_of(f"{part.format(1)}, {part.format(2)}")
+    positives = {walk.positive for walk in walks_on(graph, 500) if walk.events == ["1a", "1b"]}
+    assert positives - {None} == {"1y"}

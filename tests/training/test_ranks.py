@@ -3,11 +3,10 @@
 from itertools import combinations
 
 import pytest
-from torch.testing import assert_close
 
 import train
-from minicoco.training.run_folder import RunFolder
-from tests.processes import assert_same_log, log_of, moments, torchrun
+from tests import made_up
+from tests.processes import assert_same_run, stop, torchrun
 
 OBJECTIVES = ["mlm", "relation", "cooccurrence"]
 WITHOUT = [
@@ -17,39 +16,25 @@ RUNS = [("eigen", ""), *(("cocolm", without) for without in WITHOUT)]
 EXACT = "--dropout 0 --clip 1e9"
 
 
-def assert_same_run(out, other):
-    assert_same_log(out, other, rel=1e-4)
-    assert_close(moments(out), moments(other), atol=1e-5, rtol=1e-3)
-    counts = [{key: n for key, n in log_of(x)[-1].items() if key.endswith("_targets")} for x in (out, other)]
-    assert counts[0] == counts[1] != {}
-
-
 @pytest.mark.parametrize(("ranks", "batch", "micro"), [(1, 7, 1), (2, 7, 3), (3, 2, 5)])
-def test_every_subset_of_objectives_gives_the_same_update(command, tmp_path, ranks, batch, micro):
+def test_every_subset_of_objectives_gives_the_same_update(command, tiny, tmp_path, ranks, batch, micro):
     """Shares are unequal, some have no target for an objective, and of three ranks one has no example."""
+    runs = [command(task, "OUT", options) for task, options in RUNS]
+    # Fine-tuning leaves the vocabulary head unused.
+    matres = (
+        f"matres --model {tiny['bert']} --train {made_up.matres(tmp_path, 20)} --max-steps 3 --log-every 1"
+    )
+    runs.append(matres.split())
+    # The last run begins alone and resumes on the ranks. Without co-occurrence the pooler is frozen
+    # under DDP, and has no optimiser state either way.
+    runs.append(command("cocolm", "OUT", "--without cooccurrence --save-every 2"))
 
-    def run(i, name, more=""):
-        task, options = RUNS[i]
-        return command(task, tmp_path / f"{name}{i}", f"{EXACT} --batch-size {batch} {options} {more}")
+    def arguments(i, name, more=""):
+        return [*runs[i], *f"{EXACT} --batch-size {batch} --out {tmp_path}/{name}{i} {more}".split()]
 
-    split = ["\n".join(run(i, "split", f"--micro-batch-size {micro}")) for i in range(len(RUNS))]
+    stop(arguments(len(runs) - 1, "split"))
+    split = ["\n".join(arguments(i, "split", f"--micro-batch-size {micro}")) for i in range(len(runs))]
     torchrun(ranks, split, script=["-m", "tests.many_runs"])
-    for i in range(len(RUNS)):
-        train.main(run(i, "plain"))
+    for i in range(len(runs)):
+        train.main(arguments(i, "plain"))
         assert_same_run(tmp_path / f"split{i}", tmp_path / f"plain{i}")
-
-
-def test_a_run_resumes_on_other_ranks_and_micro_batches(command, tmp_path, monkeypatch):
-    """Without co-occurrence the pooler is frozen under DDP, and has no optimiser state either way."""
-    options, save = f"{EXACT} --batch-size 7 --save-every 2 --without cooccurrence", RunFolder.save
-
-    def save_and_stop(*arguments):
-        save(*arguments)
-        raise KeyboardInterrupt
-
-    train.main(command("cocolm", tmp_path / "whole", options))
-    monkeypatch.setattr(RunFolder, "save", save_and_stop)
-    with pytest.raises(KeyboardInterrupt):
-        train.main(command("cocolm", tmp_path / "broken", options))
-    torchrun(3, command("cocolm", tmp_path / "broken", f"{options} --micro-batch-size 2"))
-    assert_same_run(tmp_path / "broken", tmp_path / "whole")
