@@ -1,3 +1,4 @@
+from collections import Counter
 from random import Random
 
 import pytest
@@ -156,3 +157,22 @@ def test_a_walk_is_refused_once_its_events_cannot_keep_a_token_each(command, tmp
     for hops in (62, 100):
         with pytest.raises(InputError, match=f"a walk of {hops} hops does not fit the model's 128 positions"):
             run(hops)
+
+
+def test_an_event_that_uses_the_whole_budget_fits():
+    events, connectives = [range(1, 6), range(7, 9)], [range(6, 7)]
+    assert all(
+        cocolm.mask_eventuality(events, connectives, Random(seed)) == ([7, 8], []) for seed in range(20)
+    )
+
+
+def test_token_masking_follows_berts_rule_and_takes_at_least_one_token(tiny):
+    tokenizer, fates = Checkpoint(tiny["bert"]).tokenizer, Counter()
+    for seed in range(3000):
+        [example] = cocolm.encode(
+            Walk(["run", "sleep"], ["Result"]), Random(seed), tokenizer, ["tokens"], False
+        )
+        [(index, label)] = example.targets["mlm"]
+        fates[{tokenizer.mask: "masked", label: "kept"}.get(example.tokens[index], "random")] += 1
+        assert not example.targets["relation"]  # a connective may be left in plain sight
+    assert fates == pytest.approx({"masked": 2400, "random": 300, "kept": 300}, abs=60)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -210,3 +211,21 @@ def test_a_task_may_name_its_head_and_its_model_remembers_it(tiny, tmp_path, cap
 def test_an_item_that_does_not_fit_its_head_is_refused(tiny, item, head, message):
     with pytest.raises(InputError, match=message):
         downstream.task("t", CHOICES, item, Checkpoint(tiny["bert"]).tokenizer, head).encode(item, Random(0))
+
+
+def test_a_single_text_is_text_b_as_in_stored_models(tiny):
+    item = Item((("i run",),), "1", "d")
+    [example] = downstream.task("t", CHOICES, item, Checkpoint(tiny["bert"]).tokenizer).encode(
+        item, Random(0)
+    )
+    assert example.text_b == 1
+
+
+def test_pairs_of_one_context_are_trained_together(tiny):
+    item = Item((("i run",),), "1", "d", marks=(0, 2))
+    task = downstream.task("t", CHOICES, item, Checkpoint(tiny["bert"]).tokenizer)
+    assert (
+        task.group(item)
+        == task.group(replace(item, marks=(2, 0)))
+        != task.group(replace(item, sequences=(("i eat",),)))
+    )

@@ -25,6 +25,7 @@ def test_only_the_target_and_its_end_are_scored(tiny):
     example, *_ = eigen.encode(SAMPLE, Random(0), tokenizer)
     prompt = "The sun warms the sea. what does more heat is hurt by at 2-hop?"
     assert example.tokens == tokenizer.encode(prompt + " more clouds")
+    assert example.text_b == len(tokenizer.encode(prompt))
     indices, labels = zip(*example.targets["lm"], strict=True)
     assert tokenizer.decode(list(labels)) == " more clouds<|endoftext|>"
     assert indices == tuple(range(len(tokenizer.encode(prompt)) - 1, len(example.tokens)))
@@ -133,3 +134,18 @@ def test_the_notebooks_calls_refuse_the_other_methods_model(tiny):
         probe_text(decoder.load(), decoder.tokenizer, "i run [MASK]", 3)
     with pytest.raises(InputError, match="top must be a whole number"):
         probe_text(encoder.load(), encoder.tokenizer, "i run [MASK]", 0)
+
+
+def test_a_long_answer_is_cut_only_once_the_passage_is_gone(tiny):
+    tokenizer = Checkpoint(tiny["gpt2"]).tokenizer
+    example = eigen.lay_out(replace(SAMPLE, target="the sea " * 200), tokenizer, "lm")
+    assert example.cut and len(example.tokens) == tokenizer.max_length
+    assert tokenizer.decode(example.tokens).startswith(" what does more heat is hurt by at 2-hop? the sea")
+
+
+def test_a_task_notes_only_what_every_sample_lacks(tiny):
+    tokenizer = Checkpoint(tiny["gpt2"]).tokenizer
+    task = eigen.task(tokenizer, [SAMPLE, replace(FORWARD, passage="", hop=None)])
+    assert task.notes["without"] == [] and task.group(SAMPLE) == ("The sun warms the sea.", "more heat")
+    with pytest.raises(InputError, match="--without reverse leaves nothing"):
+        eigen.task(tokenizer, [SAMPLE], ["reverse"])

@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.testing import assert_close
 
 from minicoco.checkpoint import Checkpoint
@@ -28,3 +29,21 @@ def test_dropout_acts_only_in_training(tiny, family):
     model, ids = Checkpoint(tiny[family]).load(dropout=0.1), torch.tensor([[5, 6, 7]])
     assert torch.equal(model(ids), model(ids))
     assert not torch.equal(model.train()(ids), model(ids))
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+def test_dropout_is_applied_where_the_original_models_apply_it(tiny, monkeypatch, family):
+    """To the embeddings, to each layer's attention and two outputs, and in `pool`."""
+    model, rates, attend = (
+        Checkpoint(tiny[family]).load(dropout=0.25).train(),
+        [],
+        F.scaled_dot_product_attention,
+    )
+    monkeypatch.setattr(F, "dropout", lambda x, rate, training: rates.append(rate * training) or x)
+    monkeypatch.setattr(
+        F, "scaled_dot_product_attention", lambda *x, **kw: rates.append(kw["dropout_p"]) or attend(*x, **kw)
+    )
+    x = model(torch.tensor([[5, 6, 7]]))
+    if family == "bert":
+        model.pool(x)
+    assert rates == [0.25] * (1 + 2 * 3 + (family == "bert"))

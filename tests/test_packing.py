@@ -1,3 +1,4 @@
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -50,6 +51,31 @@ def test_a_common_prefix_is_stored_once_and_a_branch_point_has_several_labels(ti
     expected = torch.ones(6, 6).tril().bool()
     expected[5, 4] = False
     assert torch.equal(attention_mask(batch.grid, batch.grid, True)[0, 0], expected)
+
+
+def stored(examples, causal):
+    return pack(examples, [], causal).grid.start.ge(0).sum().item()
+
+
+def test_equal_tokens_are_stored_once_unless_their_segments_differ_or_one_is_alone():
+    example = Example([5, 6, 7, 8, 9], text_b=2)
+    assert stored([example, example], causal=False) == 5
+    assert stored([example, replace(example, text_b=3)], causal=False) == 10
+    for causal in (False, True):
+        assert stored([example, replace(example, alone=True), example], causal) == 10
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "count", "trees"), [(10, 1, 49, 2), (10, 50, 8, 2), (300, 50, 6, 1)]
+)
+def test_a_tree_is_split_when_it_is_large_but_later_under_a_long_passage(shared, own, count, trees):
+    examples = [Example([5] * shared + [6 + i] * own) for i in range(count)]
+    assert stored(examples, causal=True) == trees * shared + count * own
+
+
+def test_a_fixed_shape_never_has_a_single_row():
+    """PyTorch would compile a size of 1 anew."""
+    assert pack([Example([5])], [], False, fixed=True).grid.token.shape == (2, 128)
 
 
 def test_rows_are_nearly_full_and_fixed_shapes_are_few():

@@ -9,7 +9,7 @@ from transformers import TopPLogitsWarper
 
 from minicoco import sampling
 from minicoco.checkpoint import Checkpoint
-from minicoco.runtime.decoding import draw_from_nucleus
+from minicoco.runtime.decoding import Job, _batches, draw_from_nucleus
 from minicoco.sampling import consensus
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError
@@ -77,6 +77,7 @@ def test_consensus_is_the_sample_most_like_the_others(source):
 
 
 def test_too_long_a_prompt_is_refused(source):
+    assert len(texts(source.load(), source.tokenizer, [[5] * 126], Decoding(max_new_tokens=2))) == 1
     with pytest.raises(InputError, match="128 positions"):
         texts(source.load(), source.tokenizer, [[5] * 100], Decoding(max_new_tokens=29))
 
@@ -132,3 +133,10 @@ def test_rows_past_the_tokenizers_end_are_never_drawn(source, tmp_path, monkeypa
 
 def test_a_repeated_sample_counts_each_time_in_a_consensus():
     assert consensus(["more rain", "more snow", "more wind", "ice", "ice", "ice"]) == "ice"
+
+
+def test_prompts_that_share_little_come_in_smaller_batches():
+    shared = [Job([5] * 50 + [i], "") for i in range(10)]
+    distinct = [Job([i] + [5] * 50, "") for i in range(10)]
+    assert [len(batch) for batch in _batches(shared, 8)] == [8, 2]
+    assert [len(batch) for batch in _batches(distinct, 8)] == [4, 4, 2]

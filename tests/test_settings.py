@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from minicoco.settings import Decoding
+from minicoco.settings import Decoding, defaults_for
 from minicoco.support.messages import InputError
 
 
@@ -15,3 +15,9 @@ def test_decoding_checks_its_input(wrong):
     [value] = wrong.values()
     with pytest.raises(InputError, match=str(value)):
         Decoding(**wrong)
+
+
+def test_the_defaults_are_the_papers():
+    cocolm, eigen = defaults_for("cocolm", "bert"), defaults_for("eigen", "gpt2")
+    assert (cocolm.batch_size, cocolm.lr, cocolm.epochs) == (128, 1e-5, 10)
+    assert (eigen.lr, eigen.epochs, Decoding().top_p) == (5e-5, 5, 0.9)

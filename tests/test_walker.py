@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 from random import Random
 
@@ -114,3 +115,38 @@ def test_a_pair_that_a_connective_joins_is_never_a_positive():
     graph = graph_of(f"{part.format(1)}, {part.format(2)}")
     positives = {walk.positive for walk in walks_on(graph, 500) if walk.events == ["1a", "1b"]}
     assert positives - {None} == {"1y"}
+
+
+def test_a_hub_starts_fewer_walks_too():
+    walks = walks_on(graph_of(",".join(f"hub Result n{i} 1, m{i} Result n{i} 1" for i in range(240))), 5000)
+    keep = (20 / 240) ** 0.5
+    assert shares(walk.events[0] for walk in walks)["hub"] == pytest.approx(keep / (keep + 1), abs=0.02)
+
+
+def test_a_positive_comes_from_any_event_of_the_walk_and_less_often_is_a_hub():
+    edges = "a Result b 1, a Co_Occurrence hub 1, a Co_Occurrence x 1, b Co_Occurrence y 1"
+    edges += "".join(f", hub Co_Occurrence n{i} 1" for i in range(199))
+    graph = graph_of(edges)
+    walker, path = Walker(*graph.split(0, None), Random(0)), [graph.events.index(event) for event in "ab"]
+    keep = (10 * (2 * 203 / 204) / 200) ** 0.5  # 203 edges among 204 events, and the hub has 200
+    assert shares(graph.events[walker._draw_positive(path)] for _ in range(5000)) == pytest.approx(
+        {"y": 0.5, "x": 0.5 / (1 + keep), "hub": 0.5 * keep / (1 + keep)}, abs=0.02
+    )
+
+
+def test_neighbours_stand_in_for_co_occurrence_only_if_neither_side_of_the_split_has_any():
+    graph = graph_of("a Result b 1, b Result c 1, x Result y 1, y Result z 1, p Co_Occurrence q 1")
+    own, other = (replace(graph, edges=graph.edges[side]) for side in (graph.walkable, ~graph.walkable))
+    assert any(walk.positive for walk in walks_on(own, 100))
+    assert not any(walk.positive for walk in Walker(own, other, Random(0)).walks(100))
+
+
+def test_each_length_is_as_likely_as_any_other():
+    ring = graph_of(",".join(f"n{i} Result n{(i + 1) % 9} 1" for i in range(9)))
+    lengths = shares(len(walk.relations) for walk in walks_on(ring, 5000))
+    assert lengths == pytest.approx(dict.fromkeys([1, 2, 3, 4, 5], 0.2), abs=0.02)
+
+
+def test_rule_3_holds_after_a_boosted_step_back_was_drawn_and_ruled_out():
+    walks = walks_on(graph_of("a Condition b 1, b Reason a 99, b Reason c 1, b Result d 1", b=1), 5000)
+    assert shares(walk.events[2] for walk in walks if walk.events[2:])["c"] == pytest.approx(0.75, abs=0.02)

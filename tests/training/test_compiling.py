@@ -5,7 +5,10 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import train
+from minicoco.checkpoint import Checkpoint
+from minicoco.settings import Settings
 from minicoco.training import compiling
+from minicoco.training.ranks import World
 from tests.oracles import beyond_lm
 from tests.processes import assert_same_log
 
@@ -26,3 +29,19 @@ def test_an_epoch_compiles_whole_and_once(command, tmp_path, monkeypatch, task, 
         train.main(arguments)
     assert counter.frame_count == programs
     assert_same_log(tmp_path / "parts", tmp_path / "off", rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("device", "ranks", "steps", "options", "mode"),
+    [
+        ("cpu", 1, 1000, {}, "off"),
+        ("cuda", 1, 999, {}, "off"),
+        ("cuda", 1, 1000, {}, "graphs"),
+        ("cuda", 2, 1000, {}, "parts"),
+        ("cuda", 1, 1000, {"micro_batch_size": 2}, "parts"),
+        ("cuda", 1, 1000, {"compile": "off"}, "off"),
+    ],
+)
+def test_the_fastest_mode_that_applies_is_chosen(tiny, device, ranks, steps, options, mode):
+    model, world = Checkpoint(tiny["bert"]).load(), World(torch.device(device), size=ranks)
+    assert compiling.choose_mode(Settings(8, 0, **options), model, steps, world) == mode

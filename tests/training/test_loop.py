@@ -1,15 +1,22 @@
+from contextlib import nullcontext
+from functools import partial
+
 import pytest
 import torch
+from torch.testing import assert_close
 
 import train
 from minicoco import cocolm, eigen
 from minicoco.checkpoint import Checkpoint
+from minicoco.packing import Example
 from minicoco.settings import Settings
-from minicoco.training import loop
+from minicoco.task import Objective
+from minicoco.training import loop, ranks
 from minicoco.training.batches import Batcher
+from minicoco.training.ranks import World
 from minicoco.training.scorer import Scorer
 from tests.builders import read_rows, write_rows
-from tests.processes import log_of, python
+from tests.processes import log_of, moments, python
 
 CPU = torch.device("cpu")
 
@@ -79,3 +86,55 @@ def test_without_train_the_built_in_sample_is_used(tiny, tmp_path):
     result = python("train.py", "cocolm", "--model", tiny["bert"], "--out", tmp_path, "--max-steps", 1)
     assert result.returncode == 0 and "model-written" in result.stderr
     assert [row["step"] for row in log_of(tmp_path)] == [1, 1]
+
+
+def test_only_matrices_decay(command, tiny, tmp_path):
+    """With a weight of 0 there is no gradient, so the decay is all that a step does."""
+    silent = " ".join(f"{objective.name}=0" for objective in eigen.OBJECTIVES)
+    train.main(
+        command("eigen", tmp_path, f"--max-steps 1 --lr 0.5 --weight-decay 0.5 --loss-weight {silent}")
+    )
+    after = Checkpoint(tmp_path).load().state_dict()
+    for name, before in Checkpoint(tiny["gpt2"]).load().state_dict().items():
+        assert_close(after[name], 0.75 * before if before.ndim > 1 else before)
+
+
+def test_fp16_clips_the_true_gradient_and_not_the_scaled_one(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "GradScaler", partial(torch.GradScaler, init_scale=256))  # so none overflows
+    for precision in ("fp32", "fp16"):
+        train.main(
+            command(
+                "eigen", tmp_path / precision, f"--max-steps 1 --dropout 0 --clip 0.1 --precision {precision}"
+            )
+        )
+        length = torch.cat([x.flatten() for x in moments(tmp_path / precision).values()]).norm()
+        assert length.item() == pytest.approx(0.1 * (1 - 0.9), rel=1e-3)  # Adam keeps a tenth of a gradient
+
+
+def test_epochs_are_rounded_up_to_whole_steps_and_each_ends_with_a_dev_score(command, data, tmp_path):
+    few = write_rows(tmp_path / "few", read_rows(data["cocolm"] / "train.jsonl")[:59])
+    dev = write_rows(tmp_path / "dev", [{"events": ["a", "b"], "relations": ["Result"]}])
+    train.main(
+        [*command("cocolm", tmp_path)[:9], *f"--train {few} --dev {dev} --batch-size 2 --epochs 1.1".split()]
+    )
+    assert [row["step"] for row in log_of(tmp_path) if "dev_loss" in row] == [30, 33]
+
+
+def test_every_step_of_every_rank_has_dropout_of_its_own(command, tmp_path, monkeypatch):
+    """Dev is scored between the steps, and must leave dropout on."""
+    drawn = []
+
+    def loss(model, x, labels):
+        if model.training:
+            drawn.append(torch.rand(1).item())
+        return x[:, 0]
+
+    spy = Objective("spy", loss, examples=lambda *_: [Example([5], {"spy": [(0, 0)]})])
+    monkeypatch.setattr(cocolm, "OBJECTIVES", [spy])
+    monkeypatch.setattr(cocolm, "encode", lambda *_, **__: [])
+    train.main(command("cocolm", tmp_path / "0", "--max-steps 3 --eval-every 1"))
+    # The second rank writes nothing, so it can be played alone.
+    monkeypatch.setattr(World, "share", lambda self, items: items)
+    monkeypatch.setattr(ranks, "join", lambda: nullcontext(World(CPU, rank=1)))
+    train.main(command("cocolm", tmp_path / "1", "--max-steps 3 --eval-every 1"))
+    assert len(set(drawn)) == len(drawn) == 6

@@ -5,7 +5,9 @@ from safetensors.torch import load_file
 import train
 from minicoco.checkpoint import Checkpoint
 from minicoco.training import recorder
-from tests.processes import contents, stop, turn_into_format_1, weights
+from tests import made_up
+from tests.builders import write_rows
+from tests.processes import call, contents, stop, turn_into_format_1, weights
 
 
 def test_the_best_model_on_dev_is_the_one_exported(command, tmp_path, monkeypatch):
@@ -69,3 +71,31 @@ def test_a_lost_models_score_is_no_longer_the_one_to_beat(command, tmp_path, mon
     (tmp_path / "model.safetensors").unlink()
     train.main(command("eigen", tmp_path))
     assert capsys.readouterr().err.endswith("from step 3 of 4, the best on dev\n")
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_fine_tuning_keeps_the_most_accurate_model_whatever_its_loss(
+    tiny, tmp_path, monkeypatch, capsys, format
+):
+    pairs = iter([(1.0, 50), (3.0, 70), (2.0, 60)])
+    same = dict(dev_copa_majority=50, dev_copa_targets=1000)
+    monkeypatch.setattr(
+        recorder,
+        "dev_scores",
+        lambda *_: dict(zip(["dev_loss", "dev_copa_accuracy"], next(pairs), strict=True)) | same,
+    )
+    files = f"--model {tiny['bert']} --train {made_up.copa(tmp_path, 10)} --out {tmp_path}"
+    options = f"{files} --max-steps 3 --eval-every 1"
+    call(train.main, "copa", options)
+    if format == 1:
+        turn_into_format_1(tmp_path)
+        call(train.main, "copa", options)
+    assert capsys.readouterr().err.endswith("from step 2 of 3, the best on dev\n")
+
+
+def test_examples_that_were_cut_are_counted_over_a_resume(command, tmp_path, capsys):
+    data = write_rows(tmp_path / "long", [{"events": ["the bus " * 200, "i run"], "relations": ["Result"]}])
+    arguments = command("cocolm", tmp_path, f"--train {data} --batch-size 2 --save-every 3")
+    stop(arguments)
+    train.main(arguments)
+    assert "8 examples were cut to fit the model's 128 positions" in capsys.readouterr().err

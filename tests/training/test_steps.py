@@ -2,6 +2,7 @@ import os
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -15,7 +16,7 @@ from minicoco.support.messages import InputError
 from minicoco.task import Task
 from minicoco.training.batches import Batcher
 from minicoco.training.ranks import World
-from minicoco.training.steps import Steps
+from minicoco.training.steps import Steps, grouped_order
 
 CPU = torch.device("cpu")
 
@@ -61,3 +62,32 @@ def test_workers_give_the_same_steps_and_a_message_without_a_traceback(monkeypat
     assert stream([5, 6, 7], "cuda") == stream([5, 6, 7], "cpu")
     with pytest.raises(InputError, match="^a bad item$"):
         stream([5, None], "cuda")
+
+
+def steps_over(items, settings):
+    """Each item becomes one example: the item, and a number from its `rng`."""
+    task = Task(None, lambda item, rng: [Example([item, rng.randrange(10**9)])], [])
+    return Steps(Batcher(task, [], causal=False), items, settings, World(CPU))
+
+
+def test_each_epoch_and_each_seed_has_an_order_and_masks_of_its_own():
+    epochs = [
+        steps_over(range(20), Settings(20, 0, seed=seed)).encoded(epoch)
+        for seed in (0, 1)
+        for epoch in (0, 1)
+    ]
+    orders = {tuple(example.tokens[0] for [example] in epoch) for epoch in epochs}
+    assert len(orders) == 4 and all(sorted(order) == list(range(20)) for order in orders)
+    assert len({example.tokens[1] for epoch in epochs for [example] in epoch}) == 80
+
+
+def test_a_step_is_divided_into_micro_batches():
+    step = steps_over(range(20), Settings(7, 0, micro_batch_size=3))[0]
+    assert [part.batch.grid.start.ge(0).sum().item() // 2 for part in step.batches] == [3, 3, 1]
+
+
+def test_a_run_of_items_shares_its_source_and_runs_of_one_passage_are_scattered():
+    keys = [(f"p{i % 5}", f"s{i % 50}") for i in range(200)]  # 4 items for each source, 40 for each passage
+    runs = grouped_order(keys, 4, 0, np.random.default_rng(0)).reshape(50, 4)
+    assert all(len({keys[i] for i in run}) == 1 for run in runs)
+    assert len({keys[run[0]][0] for run in runs[:10]}) > 2
