@@ -8,6 +8,7 @@ torchrun --nproc-per-node 8 train.py cocolm --model FacebookAI/roberta-large --t
 """
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from data_prep import sample
 from data_prep.datasets.glove import read_glove
 from data_prep.tasks import DOWNSTREAM, data_files, read_splits
 from minicoco.items import debiased
-from minicoco.settings import DEFAULTS, FINE_TUNING, LSTM_RATE, Settings, defaults_for
+from minicoco.settings import DEFAULTS, FINE_TUNING, LSTM_RATE, WITH_SIGN, Settings, defaults_for
 from minicoco.support.arguments import PRECISION, Parser, named_number, number, run
 from minicoco.support.files import checksum
 from minicoco.support.messages import printable, say
@@ -69,9 +70,10 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     switch("--glove", type=Path, help="with --model lstm: 300-dimensional word vectors to start from")
 
     def setting(name: str, meaning: str, **kind: Any) -> None:
-        tasks = DEFAULTS | {"other tasks": FINE_TUNING}
+        tasks = DEFAULTS | {"eigen": WITH_SIGN, "eigen --without sign": DEFAULTS["eigen"]}
+        tasks["other tasks"] = FINE_TUNING
         values = {task: getattr(settings, name.replace("-", "_")) for task, settings in tasks.items()}
-        default = ", ".join(f"{task} {value}" for task, value in values.items())
+        default = ", ".join(f"{task} {value}" for task, value in values.items() if value is not None)
         default = values["cocolm"] if len(set(values.values())) == 1 else default
         add(f"--{name}", help=meaning if default is None else f"{meaning} (default: {default})", **kind)
 
@@ -91,7 +93,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     setting("clip", "the largest gradient norm", type=number(float, 1e-6), metavar="X")
     setting(
         "dropout",
-        "everywhere in the model (default: the checkpoint's)",
+        "everywhere in the model, where it is otherwise the checkpoint's",
         type=number(float, 0, 0.9),
         metavar="X",
     )
@@ -127,17 +129,16 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     return args
 
 
-def settings_of(args: argparse.Namespace, stored: dict[str, Any]) -> Settings:
+def settings_of(args: argparse.Namespace, stored: dict[str, Any], items: Sequence[Any]) -> Settings:
     given = {field.name: getattr(args, field.name, None) for field in fields(Settings)}
     given = {name: value for name, value in given.items() if value is not None}
-    return resolve(defaults_for(args.task, args.model), stored, given)
+    return resolve(defaults_for(args.task, args.model, args.without or (), items), stored, given)
 
 
 def read_job(args: argparse.Namespace, scratch: Path) -> "Job":
     """Read the data that the options name. What has to be made first is made in `scratch`."""
     stored = {} if args.show else read_identity(args.out)
     stored = stored if stored.get("task") == args.task else {}
-    settings = settings_of(args, stored)
 
     train, dev, to_keep = args.train, args.dev, []
     if not train:
@@ -149,7 +150,8 @@ def read_job(args: argparse.Namespace, scratch: Path) -> "Job":
             sample.prepare(args.task, folder)
             to_keep = [folder / "train.jsonl", folder / "dev.jsonl"]
         train, dev = folder / "train.jsonl", dev or folder / "dev.jsonl"
-    items, dev_items = read_splits(args.task, train, dev, keep_shared=settings.keep_shared)
+    items, dev_items = read_splits(args.task, train, dev, keep_shared=stored.get("keep_shared", False))
+    settings = settings_of(args, stored, items)
     if settings.debiased:
         items = debiased(items, Random(settings.seed))
 

@@ -14,16 +14,20 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from random import Random
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor
 
 from minicoco.checkpoint import Checkpoint
-from minicoco.influences import RELATIONS, Influence, is_forward
+from minicoco.influences import OPPOSITE, RELATIONS, Influence, agreement, has_signs, is_forward
 from minicoco.model import Transformer
 from minicoco.packing import Example
 from minicoco.runtime.decoding import complete
 from minicoco.runtime.tokenizer import Tokenizer, shorten
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError, say
-from minicoco.task import Objective, Task, switched_on, token_loss
+from minicoco.task import Objective, Scored, Task, switched_on, token_loss
 
 
 def question(influence: Influence) -> str:
@@ -63,12 +67,53 @@ def encode(influence: Influence, rng: Random, tokenizer: Tokenizer) -> list[Exam
     return [lay_out(influence, tokenizer, "lm")]
 
 
+# That is the paper's whole recipe, and all that `--without sign` leaves. With little data it learns
+# the topic of an answer but not its sign: "more sugar" and "less sugar" differ in one token, which
+# the loss can afford to guess. So we add a second objective, which asks about nothing but the sign.
+
+
+def sign_examples(influence: Influence, rng: Random, tokenizer: Tokenizer) -> list[Example]:
+    return under_both_signs(influence, tokenizer) if influence.relation in OPPOSITE else []
+
+
 def under_both_signs(influence: Influence, tokenizer: Tokenizer) -> list[Example]:
     """The same answer to the true question and to its opposite."""
     return [lay_out(influence, tokenizer, "sign"), lay_out(influence.opposite(), tokenizer, "sign")]
 
 
-OBJECTIVES = [Objective("lm", token_loss)]
+def sign_loss(model: Transformer, log_p: Tensor, labels: Tensor) -> Scored:
+    """The answer should be likelier under its own relation than under the opposite one:
+
+        -log (p(y | relation) / (p(y | relation) + p(y | opposite)))
+
+    `log_p` is (N, 2), and holds the logarithms of those two. The answer's topic makes both equally
+    likely, and so cancels. Only the sign is left to learn."""
+    margins = log_p[:, 0] - log_p[:, 1]
+    return F.softplus(-margins), margins  # softplus(-m) = log(1 + exp(-m)), which is the formula above
+
+
+def sign_accuracy(margins: Tensor, labels: Tensor) -> Tensor:
+    return 100 * (margins > 0).float().mean()
+
+
+def is_spelt_out(influence: Influence) -> bool:
+    """A sign is a product of three: the source's, the relation's and the target's. No one of them says
+    anything alone, so the rule is hard to find among samples that break it, as nearly half of WIQA's
+    do. Training therefore starts with samples that keep it."""
+    return agreement(influence) == 1
+
+
+OBJECTIVES = [
+    Objective("lm", token_loss),
+    Objective(
+        "sign",
+        sign_loss,
+        examples=sign_examples,
+        sequences=True,  # its loss gets the log-probability of each whole answer,
+        together=2,  # and gets the two of a sample side by side
+        metrics={"accuracy": sign_accuracy},
+    ),
+]
 
 # Table 6 trains without each of these in turn. Without the passage, it is the COMET baseline (§4.1).
 ABLATIONS = ["passage", "reverse", "hop"]
@@ -92,6 +137,8 @@ def ablate(samples: Iterable[Influence], without: Collection[str]) -> list[Influ
 
 def task(tokenizer: Tokenizer, samples: Sequence[Influence], without: Collection[str] = ()) -> Task:
     """EIGEN for the training loop, which must be given `ablate(samples, task.notes["without"])`."""
+    if not has_signs(samples):
+        without = [*without, "sign"]
     objectives = switched_on(OBJECTIVES, without, others=ABLATIONS)
     samples = ablate(samples, without)
     if not samples:
@@ -107,7 +154,7 @@ def task(tokenizer: Tokenizer, samples: Sequence[Influence], without: Collection
     lacking = [name for name in ABLATIONS if not present[name]]
     if unasked := [name for name in lacking if name not in without]:
         say(f"training without {', '.join(unasked)}, which no sample has")
-    notes = {"task": "eigen", "without": sorted(lacking)}
+    notes: dict[str, Any] = {"task": "eigen", "without": sorted(lacking)}
     relations = {sample.relation for sample in samples}
     if not relations <= RELATIONS.keys():
         notes["relations"] = sorted(relations)
@@ -115,7 +162,14 @@ def task(tokenizer: Tokenizer, samples: Sequence[Influence], without: Collection
     def group(sample: Influence) -> tuple[str, str]:
         return sample.passage, sample.source
 
-    return Task(tokenizer, partial(encode, tokenizer=tokenizer), objectives, group=group, notes=notes)
+    return Task(
+        tokenizer,
+        partial(encode, tokenizer=tokenizer),
+        objectives,
+        group=group,
+        is_easy=None if "sign" in without else is_spelt_out,
+        notes=notes,
+    )
 
 
 # The rest of this file asks a trained model.

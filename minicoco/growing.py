@@ -7,8 +7,9 @@ from functools import partial
 
 from minicoco import eigen, signs
 from minicoco.checkpoint import Checkpoint
-from minicoco.influences import OPPOSITE, RELATIONS, Influence, is_forward, mirror
+from minicoco.influences import OPPOSITE, RELATIONS, Influence, is_forward, sign_of
 from minicoco.model import Transformer
+from minicoco.scoring.metrics import Words, polarity, words
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError
 
@@ -82,10 +83,11 @@ def _judged(written: list[Influence], judge: Judge) -> list[tuple[Influence, flo
 
 
 class Claims:
-    """What a graph says so far, so that it never says both that a helps b and that a hurts b."""
+    """What a graph says so far, so that it never says that an event both helps and hurts one thing."""
 
     def __init__(self) -> None:
-        self.relation_of: dict[tuple[str, str], str] = {}  # by (cause, effect)
+        self.pairs: set[tuple[Words, Words]] = set()
+        self.direction_of: dict[tuple[Words, Words], int] = {}
 
     def add(self, sample: Influence) -> bool:
         """False if the sample contradicts an earlier one, or repeats it."""
@@ -93,15 +95,16 @@ class Claims:
             return True
         if not is_forward(sample.relation):
             sample = sample.reversed()
-        cause = sample.source.casefold()
-        effect = sample.target.casefold()
-        effect = mirror(mirror(effect) or "") or effect  # mirrored twice, "fewer" becomes "less"
-        # To help "more rain" and also "less rain" is to help and to hurt the same thing.
-        mirrored = mirror(effect)
-        says_the_mirror = mirrored and self.relation_of.get((cause, mirrored)) == sample.relation
-        if (cause, effect) in self.relation_of or says_the_mirror:
+        cause = words(sample.source)
+        effect = words(sample.target)
+        # "helps more rain" and "hurts less rain" both say that rain goes up, and "helps less rain"
+        # says the opposite. So compare the effects without their direction words.
+        thing = tuple(word for word in effect if not polarity((word,)))
+        direction = sign_of(sample.relation) * (polarity(effect) or 1)
+        if (cause, effect) in self.pairs or self.direction_of.get((cause, thing)) == -direction:
             return False
-        self.relation_of[cause, effect] = sample.relation
+        self.pairs.add((cause, effect))
+        self.direction_of[cause, thing] = direction
         return True
 
 

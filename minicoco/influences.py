@@ -6,10 +6,11 @@ make which others likelier ("helps") or less likely ("hurts"):
     dust covers the leaves  —hurts→  the leaves absorb more light  —helps→  more sugar is made
 """
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from minicoco.scoring.metrics import polarity, words
 
 MAX_HOPS = 3  # edges in the longest path that gives a sample
 # Each relation's name, and its wording in a question. A user's own relation is worded as it is named.
@@ -77,30 +78,21 @@ def from_graph(
         )  # drops repeats: two routes with the same ends and sign say the same
 
 
-# The rest of this file is not in the paper. It serves the `sign` objective of eigen.py.
-
-# Each word for an increase, and its word for a decrease.
-DIRECTIONS = {
-    "more": "less",
-    "higher": "lower",
-    "faster": "slower",
-    "stronger": "weaker",
-    "larger": "smaller",
-    "longer": "shorter",
-    "better": "worse",
-    "increase": "decrease",
-    "increases": "decreases",
-    "increased": "decreased",
-    "helping": "hurting",
-}
-ANTONYMS = DIRECTIONS | {down: up for up, down in DIRECTIONS.items()}
-ANTONYMS |= {"fewer": "more", "greater": "smaller", "bigger": "smaller"}
-DIRECTION_WORD = re.compile(rf"\b({'|'.join(ANTONYMS)})\b", re.IGNORECASE)
+def sign_of(relation: str) -> int:
+    """1 or -1 for the paper's relations, and 0 for a user's own."""
+    return {"helps": 1, "helped-by": 1, "hurts": -1, "hurt-by": -1}.get(relation, 0)
 
 
-def mirror(event: str) -> str | None:
-    """ "more rain falls" -> "less rain falls". With no such word, or several, there is no safe mirror."""
-    words = DIRECTION_WORD.findall(event)
-    if len(words) != 1:
-        return None
-    return DIRECTION_WORD.sub(ANTONYMS[words[0].lower()], event)
+def has_signs(samples: Iterable[Influence]) -> bool:
+    return any(sample.relation in OPPOSITE for sample in samples)
+
+
+def agreement(sample: Influence) -> int:
+    """Not in the paper. Whether the events' direction words, such as "more" and "less", give the sign.
+
+         1   spelt out           less rain    hurts   more growth
+        -1   against the words   more pests   hurts   more growth
+         0   implied             a drought    hurts   more growth
+
+    The first kind needs only a rule: multiply the signs. The other two need knowledge of the process."""
+    return polarity(words(sample.source)) * sign_of(sample.relation) * polarity(words(sample.target))

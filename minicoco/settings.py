@@ -1,8 +1,11 @@
 """The options of training and of generation. The scripts' --help explains each."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+from minicoco.influences import has_signs
 from minicoco.support.messages import InputError
 
 METHODS = ["nucleus", "greedy", "consensus"]
@@ -36,6 +39,9 @@ class Settings:
     eval_every: int | None = None
     save_every: int | None = None
 
+    def steps_for(self, items: int) -> int:
+        return self.max_steps or math.ceil(self.epochs * items / self.batch_size)
+
 
 # The first two follow CoCoLM §3.1 and EIGEN §4 and Appendix A.2, which gives no batch size. For the
 # rest, CoCoLM §3.2 gives only the rate.
@@ -46,11 +52,16 @@ DEFAULTS = {
     "storycloze": Settings(batch_size=16, lr=2e-5, epochs=3, warmup=0.1),
 }
 FINE_TUNING = Settings(batch_size=32, lr=2e-5, epochs=3, warmup=0.1)  # for any other task
+# EIGEN's sign loss is the difference of two log-probabilities. Dropout shakes each of them by more
+# than that difference, and drowns it.
+WITH_SIGN = replace(DEFAULTS["eigen"], lr=1.5e-4, warmup=0.03, dropout=0.0)
 LSTM_RATE = 1e-3  # EIGEN's baseline starts from random weights, and so needs larger steps
 
 
-def defaults_for(task: str, model: str) -> Settings:
+def defaults_for(task: str, model: str, without: Collection[str], items: Sequence[Any]) -> Settings:
     defaults = DEFAULTS.get(task, FINE_TUNING)
+    if task == "eigen" and "sign" not in without and has_signs(items):
+        defaults = WITH_SIGN
     return replace(defaults, lr=LSTM_RATE) if model == "lstm" else defaults
 
 

@@ -74,6 +74,7 @@ class Task:
     # For speed, items that share text are trained together. This gives an item's shared text, and
     # what it may share beyond that: for EIGEN, its passage and its source.
     group: Callable[[Any], tuple[str, str]] | None = None
+    is_easy: Callable[[Any], bool] | None = None  # picks items for the first steps of a run
     keep_by: str = "dev_loss"  # the dev score that picks the model to keep; or an accuracy
     notes: dict[str, Any] = field(default_factory=dict)  # saved with the model, in its config.json
 

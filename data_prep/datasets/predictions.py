@@ -11,16 +11,16 @@ from pathlib import Path
 from data_prep.influences import kind
 from data_prep.reading import Row, read_jsonl, text
 from data_prep.tasks import DOWNSTREAM
-from minicoco.influences import RELATIONS, Influence, is_forward
+from minicoco.influences import RELATIONS, Influence, agreement, is_forward, sign_of
 from minicoco.items import Item
 from minicoco.scoring.answers import TEXT, Answer, Metric, label_metric, pooled
-from minicoco.scoring.metrics import polarity, words
 from minicoco.support.files import write_jsonl
 from minicoco.support.messages import InputError
 
 PROBE = "probe"  # the task of what `eval.py probe --data` saves
 SIGNS = "signs"  # and of what `eval.py signs` saves
 GENERATED = "generated text"  # stands in for the task of what generate.py saves
+KINDS_OF_SIGN = {1: "spelt out", -1: "against the words", 0: "implied"}
 
 
 def label_records(task: str, items: Sequence[Item], predictions: Sequence[str]) -> list[Row]:
@@ -39,14 +39,7 @@ def label_records(task: str, items: Sequence[Item], predictions: Sequence[str]) 
 
 def sign_record(sample: Influence, log_probability: float, opposite_log_probability: float) -> Row:
     """The sample, both log-probabilities, and the fields by which any label is scored and compared."""
-    sign, other = ("helps", "hurts") if sample.relation.startswith("help") else ("hurts", "helps")
-    # "more rain helps more growth" can be read off its words. "more pests hurts more growth" goes
-    # against them, and in "the pump breaks hurts more flow" they do not say. The last two take knowledge.
-    by_words = polarity(words(sample.source)) * polarity(words(sample.target))
-    if not by_words:
-        kind_of_sign = "implied"
-    else:
-        kind_of_sign = "spelt out" if (by_words > 0) == (sign == "helps") else "against the words"
+    sign, other = ("helps", "hurts") if sign_of(sample.relation) > 0 else ("hurts", "helps")
     question = f"{sample.source} {RELATIONS[sample.relation]} {sample.target}"
     return asdict(sample) | {
         "log_probability": log_probability,
@@ -54,7 +47,7 @@ def sign_record(sample: Influence, log_probability: float, opposite_log_probabil
         "task": SIGNS,
         "text": question,
         "document": sample.passage or question,
-        "tags": {"sign": kind_of_sign},
+        "tags": {"sign": KINDS_OF_SIGN[agreement(sample)]},
         "label": sign,
         "prediction": sign if log_probability > opposite_log_probability else other,
     }

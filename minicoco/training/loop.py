@@ -93,7 +93,7 @@ def train(
     device = world.device
     to_device = partial(devices.send, device=device)
     steps_per_epoch = len(items) / settings.batch_size
-    steps = settings.max_steps or math.ceil(settings.epochs * len(items) / settings.batch_size)
+    steps = settings.steps_for(len(items))
 
     check_heads(task.objectives, checkpoint.config.hidden)
     torch.manual_seed(settings.seed)  # for the heads that start from random values

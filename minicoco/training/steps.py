@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from random import Random
 from typing import Any, cast
 
@@ -20,6 +21,8 @@ from minicoco.settings import Settings
 from minicoco.support.messages import InputError
 from minicoco.training.batches import Batcher, Labelled
 from minicoco.training.ranks import World
+
+EASY_STEPS = 100  # at most so many steps, and a third of a run, have only the items that a task calls easy
 
 
 @dataclass
@@ -65,12 +68,24 @@ class Steps:
         self.order: Callable[[int], np.ndarray] = lru_cache(2)(self._order)  # a step may span two epochs
 
     def _order(self, epoch: int) -> np.ndarray:
+        order = self._random_order(epoch)
+        is_easy = self.batcher.task.is_easy
+        return self._easy_first(order, is_easy) if is_easy and epoch == 0 else order
+
+    def _random_order(self, epoch: int) -> np.ndarray:
         rng = np.random.default_rng([self.settings.seed, epoch])
         if self.keys is None:
             return rng.permutation(len(self.items))
         size = self.settings.group_size
         offset = -epoch * len(self.items) % size  # earlier epochs may have ended inside a run
         return grouped_order(self.keys, size, offset, rng)
+
+    def _easy_first(self, order: np.ndarray, is_easy: Callable[[Any], bool]) -> np.ndarray:
+        """Bring enough easy items forward to fill the first steps. The epoch still has each item once."""
+        steps = min(EASY_STEPS, self.settings.steps_for(len(self.items)) // 3)
+        places = (place for place, item in enumerate(order) if is_easy(self.items[item]))
+        first = list(islice(places, steps * self.settings.batch_size))
+        return np.concatenate([order[first], np.delete(order, first)])
 
     def encoded(self, step: int) -> list[list[Example]]:
         """The examples of each of this rank's items in a step, which counts from 0."""
