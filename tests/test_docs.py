@@ -89,6 +89,7 @@ def test_the_mask_of_the_packing_page_is_as_described(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_a_file_and_its_function_or_heading(page):
     prose = "".join(page.read_text().split("```")[::2])
+    prose = re.sub(r"`[^`\n]*`", "", prose)  # `heads["a"](x)` is no link
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
