@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from hashlib import sha256
 from urllib.parse import unquote
 
@@ -9,6 +10,8 @@ import pytest
 from matplotlib.image import imread
 from torch.testing import assert_close
 
+from docs import demo
+from tests import made_up
 from tests.processes import ROOT, assert_same_log, log_of, moments, python, torchrun, weights
 from tests.scripts import EXAMPLES, run_script, snippets
 
@@ -109,3 +112,26 @@ def test_the_released_examples_are_unchanged():
     """Users have copied these, so it is their very words that must keep running."""
     released = "".join([OBJECTIVE, MASKING, TASK, NOTEBOOK, *snippets("packing.md")])
     assert sha256(released.encode()).hexdigest()[:16] == "f40f3d1cf3245723"
+
+
+def test_the_demo_ends_on_one_screen(tiny, data, tmp_path, capsys):
+    shutil.copytree(data["cocolm"], tmp_path / "walks")
+    made_up.influences(tmp_path / "influences.jsonl", passages=3)
+    (tmp_path / "influences").mkdir()
+    (tmp_path / "influences.jsonl").rename(tmp_path / "influences/dev.jsonl")
+    (tmp_path / "cocolm").symlink_to(tiny["roberta"])
+    (tmp_path / "eigen").symlink_to(tiny["gpt2"])
+    demo.main([str(path) for path in (tmp_path, tiny["roberta"], tiny["gpt2"])])
+    lines = capsys.readouterr().out.replace(str(tmp_path), "out/demo").splitlines()
+    table = lines[: next(i for i, line in enumerate(lines) if line == demo.EVENT)]  # random text follows
+    assert max(map(len, table)) <= 100 and len(lines) <= 45
+    [(before, after)] = re.findall(r"the true sign is the likelier +(\d+)% +(\d+)%", "\n".join(lines))
+    assert before == after and (tmp_path / "graph.png").exists()  # the two models are the same
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [("more seeds are growing", True), ("more of the cars rust", False), ("more", False)],
+)
+def test_an_answer_is_about_a_passage_if_half_of_its_words_are(answer, expected):
+    assert demo.is_about(answer, "The seeds grow, more and more.") == expected

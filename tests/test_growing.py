@@ -10,10 +10,10 @@ def agreeing(samples):
 
 
 def test_a_graph_grows_effects_forwards_and_causes_backwards():
-    edges = grow_graph("p", "e", 2, lambda queries: [f"{q.source}/{q.relation}." for q in queries], agreeing)
+    edges = grow_graph("p", "e", 2, lambda queries: [f"{q.source}+{q.relation}." for q in queries], agreeing)
     assert [edge.hop for edge in edges] == [1] * 4 + [2] * 8
-    assert {edge.target for edge in edges if edge.source == "e/hurts"} == {"e/hurts/helps", "e/hurts/hurts"}
-    assert {edge.relation for edge in edges if edge.source == "e/helped-by"} == {"helped-by", "hurt-by"}
+    assert {edge.target for edge in edges if edge.source == "e+hurts"} == {"e+hurts+helps", "e+hurts+hurts"}
+    assert {edge.relation for edge in edges if edge.source == "e+helped-by"} == {"helped-by", "hurt-by"}
 
 
 def test_a_graph_merges_repeats_and_skips_loops_and_blanks():
@@ -58,3 +58,39 @@ def test_printing_a_graph_reads_each_link_a_fixed_number_of_times(capsys):
         return Counted.reads / len(links)
 
     assert reads_per_link(400) == reads_per_link(10)
+
+
+def grown(answers, confidence_of):
+    def judge(samples):
+        return [confidence_of[sample.relation] for sample in samples]
+
+    links = grow_graph("p", "e", 1, lambda asked: [answers[q.relation] for q in asked], judge, answers)
+    return [(link.relation, link.target, pytest.approx(link.confidence)) for link in links]
+
+
+def test_an_event_goes_under_its_likelier_sign():
+    assert grown({"helps": "less rain"}, {"helps": 0.2}) == [("hurts", "less rain", 0.8)]
+
+
+@pytest.mark.parametrize(
+    ("answers", "kept"),
+    [
+        ({"helps": "more rain", "hurts": "More rain."}, [("hurts", "More rain", 0.9)]),
+        ({"helps": "more bees", "hurts": "bees"}, [("hurts", "bees", 0.9)]),
+        (
+            {"helps": "more bees", "hurts": "fewer bees"},
+            [("hurts", "fewer bees", 0.9), ("helps", "more bees", 0.7)],
+        ),
+    ],
+)
+def test_of_two_claims_that_disagree_the_surer_is_kept(answers, kept):
+    assert grown(answers, {"helps": 0.7, "hurts": 0.9}) == kept
+
+
+def test_a_claim_from_the_other_end_cannot_contradict_one_either():
+    """e helps b, and e is helped by a. Then a is said to be hurt by b, and b to help a."""
+    answers = {("e", "helps"): "b", ("e", "helped-by"): "a", ("b", "helps"): "a", ("a", "hurt-by"): "b"}
+    links = grow_graph(
+        "p", "e", 2, lambda asked: [answers.get((q.source, q.relation), "") for q in asked], agreeing
+    )
+    assert [(link.source, link.relation, link.target) for link in links[2:]] == [("b", "helps", "a")]
