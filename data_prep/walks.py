@@ -17,7 +17,7 @@ from data_prep.reading import Row, text
 from minicoco.graph import CONNECTIVES, Graph
 from minicoco.support.files import dump_jsonl
 from minicoco.support.messages import InputError, say
-from minicoco.walker import MAX_HOPS, MIN_FREQUENCY, Walk, Walker, can_start
+from minicoco.walker import MAX_HOPS, RARE_UP_TO, Walk, Walker, can_start
 
 DEV_SHARE = 0.05  # of the event pairs
 MAX_DEV = 20_000  # walks; more would only slow evaluation down
@@ -94,7 +94,7 @@ def split_graph(graph: Graph, dev_share: float, seed: int, turn: float = 0.0) ->
     if not train.walkable.any():
         raise InputError(f"{no_path} has a connective")
     if not can_start(train).any():
-        raise InputError(f"{no_path} starts at an event of frequency above {MIN_FREQUENCY}")
+        raise InputError(f"{no_path} starts at an event of frequency above {RARE_UP_TO}")
     say(f"{len(graph.events):,} events, {len(train.edges):,} edges for training, {len(dev.edges):,} for dev")
     return train, dev
 

@@ -36,20 +36,20 @@ def lay_out(
 
     It also returns the token indices of each event and of each connective."""
     # Each piece is tokenised on its own, so that its tokens are known. RoBERTa takes the space
-    # before a word as part of it, so every piece but the first starts with one.
+    # before a word as part of it, so each piece that continues a text starts with one.
     events = [tokenizer.encode(walk.events[0])]
     events += [tokenizer.encode(" " + event) for event in walk.events[1:]]
     connectives = [tokenizer.encode(" " + CONNECTIVES[relation]) for relation in walk.relations]
     candidate_tokens = tokenizer.encode(candidate or "")
 
-    # If all this is too long for the model, the longest events lose their ends.
+    # If all this is too long for the model, `shorten` trims the longest events in place.
     room = tokenizer.room(texts=2) - sum(len(connective) for connective in connectives)
     if room <= len(events):
         raise InputError(
             f"a walk of {len(connectives)} hops does not fit the model's {tokenizer.max_length} "
             "positions, even with one token for each event; make the walks with a lower --max-hops"
         )
-    cut = shorten([*events, candidate_tokens], room)
+    was_cut = shorten([*events, candidate_tokens], room)
 
     text: list[int] = []
 
@@ -65,7 +65,7 @@ def lay_out(
         event_indices.append(append(event))
 
     example = tokenizer.frame(text, candidate_tokens) if candidate else tokenizer.frame(text)
-    example.cut = cut
+    example.cut = was_cut
     return example, event_indices, connective_indices
 
 

@@ -39,20 +39,21 @@ def question(influence: Influence) -> str:
 def prompt(influence: Influence, tokenizer: Tokenizer, answer: list[int]) -> Example:
     """The passage and the question, leaving room for the tokens of `answer`.
 
-    If the three are too long for the model, the passage loses its end. Only when none of it is left
-    does the longer of the other two, and for that `answer` is cut in place."""
+    If the three are too long for the model, the passage loses its end. If the question and the answer
+    alone do not fit, the longer of them is trimmed too."""
     passage = tokenizer.encode(influence.passage)
     asked = tokenizer.encode(question(influence))
-    cut = shorten([asked, answer], tokenizer.max_length)
-    cut |= shorten([passage], tokenizer.max_length - len(asked) - len(answer))
-    return Example(passage + asked, cut=cut)
+    # `shorten` trims the lists in place, so it may change `answer`. It returns whether it trimmed any.
+    was_cut = shorten([asked, answer], tokenizer.max_length)
+    was_cut |= shorten([passage], tokenizer.max_length - len(asked) - len(answer))
+    return Example(passage + asked, cut=was_cut)
 
 
 def lay_out(influence: Influence, tokenizer: Tokenizer, *objectives: str) -> Example:
     """The prompt and its answer, with the answer's tokens listed for each of `objectives` to score."""
     answer = tokenizer.encode(" " + influence.target)  # GPT-2 takes the space before a word as part of it
     example = prompt(influence, tokenizer, answer)
-    example.text_b = len(example.tokens)
+    example.text_b = len(example.tokens)  # where the answer starts; only the LSTM baseline needs to know
     # A token's vector predicts the token after it. So the prompt's last token has the answer's first
     # as its label, and the answer's last has the end token, by which the model learns to stop.
     last_of_prompt = len(example.tokens) - 1
@@ -69,7 +70,8 @@ def encode(influence: Influence, rng: Random, tokenizer: Tokenizer) -> list[Exam
 
 # That is the paper's whole recipe, and all that `--without sign` leaves. With little data it learns
 # the topic of an answer but not its sign: "more sugar" and "less sugar" differ in one token, which
-# the loss can afford to guess. So we add a second objective, which asks about nothing but the sign.
+# the loss can afford to guess. So we add a second objective, which keeps the answer and flips the
+# question: after "more sun", the answer "more sugar" should be likelier with "helps" than with "hurts".
 
 
 def sign_examples(influence: Influence, rng: Random, tokenizer: Tokenizer) -> list[Example]:
@@ -87,7 +89,7 @@ def sign_loss(model: Transformer, log_p: Tensor, labels: Tensor) -> Scored:
         -log (p(y | relation) / (p(y | relation) + p(y | opposite)))
 
     `log_p` is (N, 2), and holds the logarithms of those two. The answer's topic makes both equally
-    likely, and so cancels. Only the sign is left to learn."""
+    likely, and so cancels. The true question always comes first, so `labels` is not needed."""
     margins = log_p[:, 0] - log_p[:, 1]
     return F.softplus(-margins), margins  # softplus(-m) = log(1 + exp(-m)), which is the formula above
 
@@ -97,9 +99,10 @@ def sign_accuracy(margins: Tensor, labels: Tensor) -> Tensor:
 
 
 def is_spelt_out(influence: Influence) -> bool:
-    """A sign is a product of three: the source's, the relation's and the target's. No one of them says
-    anything alone, so the rule is hard to find among samples that break it, as nearly half of WIQA's
-    do. Training therefore starts with samples that keep it."""
+    """Whether the direction words give the relation: "less (-) rain hurts (-) more (+) growth".
+
+    None of the three signs says anything alone, so this rule is hard to find among samples that break
+    it. In WIQA, the paper's data set, nearly half do. Training therefore starts with those that keep it."""
     return agreement(influence) == 1
 
 
@@ -115,7 +118,7 @@ OBJECTIVES = [
     ),
 ]
 
-# Table 6 trains without each of these in turn. Without the passage, it is the COMET baseline (§4.1).
+# Table 6 trains without each of these in turn. Without the passage, it is the baseline COMET (§4.1).
 ABLATIONS = ["passage", "reverse", "hop"]
 
 
@@ -136,7 +139,9 @@ def ablate(samples: Iterable[Influence], without: Collection[str]) -> list[Influ
 
 
 def task(tokenizer: Tokenizer, samples: Sequence[Influence], without: Collection[str] = ()) -> Task:
-    """EIGEN for the training loop, which must be given `ablate(samples, task.notes["without"])`."""
+    """EIGEN for the training loop.
+
+    This only inspects `samples`. The caller then trains on `ablate(samples, task.notes["without"])`."""
     if not has_signs(samples):
         without = [*without, "sign"]
     objectives = switched_on(OBJECTIVES, without, others=ABLATIONS)
@@ -198,9 +203,9 @@ def as_trained(query: Influence, checkpoint: Checkpoint) -> Influence:
         )
     if not (query.hop is None or (isinstance(query.hop, int) and query.hop >= 1)):
         raise InputError(f"hop must be a whole number from 1 up, or None, not {query.hop!r}")
-    # Unlike `relations_of`, this lets a model without reverses be scored on them, as in Table 6.
+    # Table 6 tests on "helped-by" even where training left it out, so that is allowed here.
     if query.relation not in checkpoint.notes.get("relations", RELATIONS):
-        # Plain GPT-2 is the baseline for a user's own relations too, so it is refused only a near miss.
+        # A GPT-2 that we have not trained takes any relation, unless it looks like a typo of the four.
         is_near_miss = get_close_matches(str(query.relation).lower(), RELATIONS, cutoff=0.8)
         if checkpoint.notes.get("task") == "eigen" or is_near_miss:
             known = ", ".join(relations_of(checkpoint))

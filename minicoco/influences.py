@@ -57,7 +57,9 @@ def from_graph(
     passage: str, texts: dict[str, list[str]], edges: list[tuple[str, str, int]]
 ) -> Iterator[Influence]:
     """A sample for each path of a graph. An edge is (from, to, sign), and `texts` gives each node's
-    events: a node may stand for several that have the same effects, or for none."""
+    events: a node may stand for several that have the same effects, or for none.
+
+    The graph has no cycle, and two routes between the same nodes never differ in sign."""
     steps = [Path(first, last, sign) for first, last, sign in edges if texts[first] and texts[last]]
     paths = steps
     for hop in range(1, MAX_HOPS + 1):

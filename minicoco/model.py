@@ -132,11 +132,13 @@ class Transformer(nn.Module):
         self.heads = nn.ModuleDict()  # small output layers that objectives add, by name
         self.fresh: list[str] = []  # the parts that its checkpoint lacked, and that so hold random values
 
-    def forward(self, ids: Tensor) -> Tensor:
-        """(B, T) token ids -> (B, T, D). Each row is one text, with no padding."""
+    def forward(self, ids: Tensor, segments: Tensor | None = None) -> Tensor:
+        """(B, T) token ids -> (B, T, D). Each row is one sequence, with no padding.
+
+        For "[CLS] text A [SEP] text B [SEP]", `segments` is 0 at the tokens of A and 1 at those of B."""
         _, T = ids.shape
         positions = torch.arange(T, device=ids.device)
-        x = self.embeddings(ids, positions, segments=torch.zeros_like(ids))
+        x = self.embeddings(ids, positions, torch.zeros_like(ids) if segments is None else segments)
         # mask[i, j] says whether token i may see token j.
         mask = torch.ones(T, T, dtype=torch.bool, device=ids.device)
         if self.config.causal:
@@ -149,7 +151,8 @@ class Transformer(nn.Module):
         """(..., D) -> (..., V). A token's score is the dot product of x with that token's own input
         embedding, so the two ends of the model share one matrix."""
         if self.config.causal:
-            # Read this as F.linear(self.norm(x), self.embeddings.tokens). It only rounds less in 16 bits.
+            # Read this as F.linear(self.norm(x), self.embeddings.tokens). It only rounds less in 16 bits,
+            # for which the norm's weights tell it where x is largest.
             return token_scores(self.norm(x), self.embeddings.tokens, self.norm.weight)
         x = F.gelu(self.transform(x), approximate=self.config.gelu)
         return F.linear(self.norm(x), self.embeddings.tokens, self.bias)
@@ -176,6 +179,7 @@ class Transformer(nn.Module):
 
 def attention_mask(queries: Grid, keys: Grid, causal: bool) -> Tensor:
     """Whether each token of a packed row may see each other one, as (B, 1, queries, keys)."""
+    # A grid stacks its fields along dimension 0, as (fields, B, T). packing.py has a picture of them.
     query = Grid(queries[:, :, None, :, None])  # each field is (B, 1, queries, 1)
     key = Grid(keys[:, :, None, None, :])  # each field is (B, 1, 1, keys)
     # A token belongs to the examples numbered from `start` up to `end`. A query that several

@@ -40,7 +40,9 @@ def next_token(logits: Tensor, decoding: Decoding, rng: Random) -> int:
 def generate(
     model: Transformer, tokenizer: Tokenizer, prompt: list[int], decoding: Decoding, rng: Random
 ) -> list[int]:
-    """The tokens that follow `prompt`, until the model writes an end token or the limit is reached."""
+    """The tokens that follow `prompt`, until the model writes an end token or the limit is reached.
+
+    The model is as `Checkpoint.load` gives it: on the CPU, with dropout off."""
     written: list[int] = []
     while len(written) < decoding.max_new_tokens:
         x = model(torch.tensor([prompt + written]))  # (1, T, D)
@@ -59,7 +61,7 @@ def consensus(texts: list[str]) -> str:
     counts = Counter(texts)
     split = {text: words(text) for text in counts}
 
-    def agreement(text: str) -> float:
+    def similarity_to_all(text: str) -> float:
         return sum(count * rouge_l(split[text], split[other]) for other, count in counts.items())
 
-    return max(counts, key=agreement)
+    return max(counts, key=similarity_to_all)

@@ -80,8 +80,8 @@ class Decoding:
             raise InputError(f"unknown way to decode {self.method!r}; use {', '.join(METHODS)}")
         if self.precision not in (None, *PRECISIONS):
             raise InputError(f"unknown precision {self.precision!r}; use {', '.join(PRECISIONS)}")
-        if not 0 < self.top_p <= 1:
-            raise InputError(f"top_p must be above 0 and at most 1, not {self.top_p}")
+        if not (isinstance(self.top_p, int | float) and 0 < self.top_p <= 1):
+            raise InputError(f"top_p must be above 0 and at most 1, not {self.top_p!r}")
         for name in ("max_new_tokens", "samples", "batch_size"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int) and value >= 1):

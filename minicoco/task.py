@@ -46,21 +46,21 @@ class Objective:
 
     name: str
     # Gets the model, the targets' vectors x (N, D) and their labels (N,). Returns the loss of each
-    # target, alone or with the predictions. The loop takes the mean over the whole step.
+    # target, alone or with the predictions. The loop takes the mean over all targets of an update.
     loss: Callable[[Transformer, Tensor, Tensor], Scored | Tensor]
     heads: Heads = field(default_factory=dict)  # the loss finds these in `model.heads`
-    examples: Callable[[Any, Random, Tokenizer], list[Example]] | None = None  # of its own, for an item
+    # Makes extra examples of an item for this objective, beside those of `Task.encode`.
+    examples: Callable[[Any, Random, Tokenizer], list[Example]] | None = None
     classes: Sequence[str] = ()  # the names of its labels; an objective that has them gets a dev accuracy
     weight: float = 1.0  # its factor in the total loss
     per_item: bool = False  # sum the losses within an item, and take the mean over items, not targets
     metrics: Mapping[str, Metric] | None = None  # dev scores by name, in place of accuracy
 
-    # To compare things, a loss gets so many consecutive targets of an item as one: x is then
-    # (N, together, D), and each label is that of the first of them.
+    # The last two serve losses that compare, such as EIGEN's `sign`, and can wait until eigen.py.
+    # With together=2, the loss gets an item's targets in pairs: x is (N, 2, D), with the first's label.
     together: int = 1
-    # To score whole sequences, an example lists tokens as it would for `token_loss`. It then counts as
-    # one target, whose label is `example.label`. In place of a vector, x holds the sum of those
-    # tokens' log-probabilities, and so is (N,) or (N, together).
+    # With sequences=True, x holds no vectors, but one number for each example: the sum of the
+    # log-probabilities of the tokens that it lists. Its label is then `example.label`.
     sequences: bool = False
 
 
@@ -71,8 +71,8 @@ class Task:
     tokenizer: Tokenizer
     encode: Callable[[Any, Random], list[Example]]  # all randomness comes from that `Random`
     objectives: list[Objective]
-    # For speed, items that share text are trained together. This gives an item's shared text, and
-    # what it may share beyond that: for EIGEN, its passage and its source.
+    # For speed, items that begin alike are trained together, so that their beginning is computed once.
+    # This gives the first two texts of an item: for EIGEN, (passage, source).
     group: Callable[[Any], tuple[str, str]] | None = None
     is_easy: Callable[[Any], bool] | None = None  # picks items for the first steps of a run
     keep_by: str = "dev_loss"  # the dev score that picks the model to keep; or an accuracy

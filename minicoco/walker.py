@@ -1,8 +1,17 @@
 """Weighted random walks over an event graph (CoCoLM §2.1), and their co-occurrence candidates (§2.3).
 
-One edge says "i miss the bus so i am late". A walk chains several, and so shows the model how events
-relate that no single edge joins. The graph was mined from text and is noisy, so the paper gives
-three rules for which walks to take. Within this file, an event is its number in `graph.events`.
+An edge is (head, relation, tail, weight), and reads "head connective tail". The relation Result has
+the connective "so", as in "i miss the bus so i am late"; Reason has "because", and Condition "if".
+Such edges are *walkable*. Co_Occurrence edges have no connective, and only supply candidates.
+
+A walk chains several edges, and so shows the model how events relate that no single edge joins. The
+paper's graph, ASER, was mined from text and is noisy, so there are three rules for which walks to take.
+
+Within this file, an event is its number in `graph.events`. Three helpers make it quick on millions of edges:
+
+    Lottery.draw()                    an index, with a chance in proportion to its weight
+    EdgeLottery.draw(event, allowed)  likewise the (relation, tail) of an edge out of the event, or None
+    Neighbours.joins(event, path)     whether an edge in either direction links the event to the path
 """
 
 from collections.abc import Iterator
@@ -17,7 +26,7 @@ from minicoco.graph import Graph, backwards
 from minicoco.support.draws import EdgeLottery, Lottery, Neighbours
 
 MAX_HOPS = 5  # edges in the longest walk (§3.1)
-MIN_FREQUENCY = 5  # for rule 1
+RARE_UP_TO = 5  # sightings in the corpus, for rule 1
 TRANSITIVE = {"Precedence", "Succession", "Result", "Reason"}  # for rule 2: "a so b so c" makes sense
 BOOST = 3  # for rule 3; the paper gives no number
 HUB = 10.0  # an event whose edges weigh more than this many times the mean is down-sampled
@@ -38,7 +47,7 @@ def can_start(graph: Graph) -> np.ndarray:
     """Rule 1: a rare event may be a mistake of the mining, so no walk starts at one.
 
     Returns whether each edge may be the first of a walk."""
-    is_rare = graph.frequencies <= MIN_FREQUENCY  # false where the frequency is unknown
+    is_rare = graph.frequencies <= RARE_UP_TO  # an unknown frequency is NaN, for which this is false
     return graph.walkable & ~is_rare[graph.edges["head"]]
 
 
@@ -47,7 +56,7 @@ def weight_factor(previous: str | None, relation: str) -> float:
     if relation == previous and relation not in TRANSITIVE:
         return 0  # rule 2: no "a but b but c"
     if (previous, relation) == ("Condition", "Reason"):
-        return BOOST  # rule 3: favour "a if b because c"
+        return BOOST  # rule 3: favour "a if b because c", a pattern of reasoning
     return 1
 
 
@@ -95,8 +104,8 @@ class Walker:
         self.steps = EdgeLottery(down_sampled(graph.edges[graph.walkable]), size, rng, weight_factor)
 
         # §2.3: two events co-occur if they appear together with no connective between them.
-        # Most graphs other than ASER have no such edges, and there any neighbour has to do.
-        self.has_co_occurrence = not (graph.walkable.all() and other.walkable.all())
+        # Most graphs other than ASER have no such edges in either part, and there any neighbour has to do.
+        self.has_co_occurrence = (~graph.walkable).any() or (~other.walkable).any()
         together = graph.edges[~graph.walkable] if self.has_co_occurrence else graph.edges
         both_ways = np.concatenate([together, backwards(together)])
         self.companions = EdgeLottery(down_sampled(both_ways), size, rng)
@@ -116,7 +125,7 @@ class Walker:
             # Each edge out of the last event has a chance of weight · weight_factor(previous, its relation).
             step = self.steps.draw(path[-1], allowed, previous)
             if step is None:
-                break  # a dead end
+                break  # a dead end; the first step has none, since a walk starts where an edge leaves
             relation, event = step
             relations.append(relation)
             path.append(event)
@@ -142,8 +151,9 @@ class Walker:
         return event not in path and not self.edge_of_other.joins(event, path)
 
     def _may_be_positive(self, path: list[int], event: int) -> bool:
+        # ASER gives "a so b" a Co_Occurrence edge as well, but §2.3 wants pairs with no connective.
         if self.has_co_occurrence and self.connective.joins(event, path):
-            return False  # ASER also marks such pairs as Co_Occurrence, but §2.3 rules them out
+            return False
         return self._may_join(path, event)
 
     def _may_be_negative(self, path: list[int], event: int) -> bool:

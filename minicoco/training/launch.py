@@ -48,7 +48,7 @@ class Job:
             # A run goes on with the tokens that it began with, however a later version reads its model.
             checkpoint.tokenizer_files = Checkpoint(out).tokenizer_files
         task, job = _set_up(self, checkpoint.tokenizer, stored)
-        say(f"{len(job.items):,} training examples, {len(job.dev):,} for dev")
+        say(f"{len(job.items):,} training items, {len(job.dev):,} for dev")
 
         identity = {"format": FORMAT, "task": job.task, "model weights": checkpoint.checksum()}
         identity |= job.origins | asdict(job.settings)

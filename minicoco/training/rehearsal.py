@@ -11,7 +11,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from minicoco.task import Objective
+from minicoco.support.messages import InputError
+from minicoco.task import IGNORE, Objective
 from minicoco.training.batches import Batcher
 from minicoco.training.dev import has_accuracy, to_keep
 from minicoco.training.mistakes import mistake
@@ -68,7 +69,10 @@ def _try_out(objective: Objective, scorer: Scorer, batcher: Batcher, is_divided:
         if _weights_behind(whole) - _weights_behind(losses(0, 0)):
             raise mistake(objective, "its loss must take the same steps for no targets; remove the branch")
     if batcher.fixed:
-        padded = losses(0, count + PADDING)
+        try:
+            padded = losses(0, count + PADDING)
+        except InputError as error:
+            raise InputError(f"{error}; compiled code adds padding, whose label is {IGNORE}") from None
         # The loop drops the padding's losses, but an infinite one would still ruin the gradient.
         overflows = whole.isfinite().all() and not padded.isfinite().all()
         if overflows or _differ(padded[:count] if padded.ndim else padded, whole):
