@@ -165,7 +165,9 @@ def task(tokenizer: Tokenizer, samples: Sequence[Influence], without: Collection
         notes["relations"] = sorted(relations)
 
     def group(sample: Influence) -> tuple[str, str]:
-        return sample.passage, sample.source
+        # Samples with one source would share more tokens, but they all teach the sign of that one
+        # event. The sign is learnt sooner if a step has many.
+        return sample.passage, sample.source if "sign" in without else ""
 
     return Task(
         tokenizer,

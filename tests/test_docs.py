@@ -99,7 +99,7 @@ def test_links_lead_to_a_file_and_its_function_or_heading(page):
         if anchor.startswith(":~:text="):
             assert re.search(rf"{unquote(anchor.removeprefix(':~:text='))}\b", target.read_text()), anchor
         elif anchor:
-            assert f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), anchor
+            assert f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower().replace(". ", " "), anchor
 
 
 def test_every_example_is_a_whole_file_of_at_most_30_lines():
