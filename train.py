@@ -97,6 +97,9 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         type=number(float, 0, 0.9),
         metavar="X",
     )
+    setting(
+        "freeze-embeddings", "leave the token embeddings as they are", action=argparse.BooleanOptionalAction
+    )
     setting("group-size", "eigen, matres: items of a passage that are kept together", **count)
     setting(
         "seed", "for the order, the masks, new heads and dropout", type=number(int, 0, 2**32), metavar="S"
@@ -117,8 +120,9 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         "masking": args.task == "cocolm",
         "debiased": args.task == "storycloze",
         "glove": args.model == "lstm",
+        "freeze-embeddings": args.model != "lstm",
     }.items():
-        if getattr(args, option) and not applies:
+        if getattr(args, option.replace("-", "_")) and not applies:
             parser.error(f"--{option} does not apply to this task and model")
     if not (args.out or args.show):
         parser.error("--out is required")

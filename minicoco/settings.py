@@ -25,6 +25,7 @@ class Settings:
     weight_decay: float = 0.01
     clip: float = 1.0
     dropout: float | None = None
+    freeze_embeddings: bool = False
     group_size: int = 16
     seed: int = 0
     without: Sequence[str] = ()
@@ -53,8 +54,8 @@ DEFAULTS = {
 }
 FINE_TUNING = Settings(batch_size=32, lr=2e-5, epochs=3, warmup=0.1)  # for any other task
 # EIGEN's sign loss is the difference of two log-probabilities. Dropout shakes each of them by more
-# than that difference, and drowns it.
-WITH_SIGN = replace(DEFAULTS["eigen"], lr=1.5e-4, warmup=0.03, dropout=0.0)
+# than that difference, and drowns it. Signs are also learnt sooner if the token embeddings stay as they are.
+WITH_SIGN = replace(DEFAULTS["eigen"], lr=2e-4, warmup=0.03, dropout=0.0, freeze_embeddings=True)
 LSTM_RATE = 1e-3  # EIGEN's baseline starts from random weights, and so needs larger steps
 
 
@@ -62,7 +63,7 @@ def defaults_for(task: str, model: str, without: Collection[str], items: Sequenc
     defaults = DEFAULTS.get(task, FINE_TUNING)
     if task == "eigen" and "sign" not in without and has_signs(items):
         defaults = WITH_SIGN
-    return replace(defaults, lr=LSTM_RATE) if model == "lstm" else defaults
+    return replace(defaults, lr=LSTM_RATE, freeze_embeddings=False) if model == "lstm" else defaults
 
 
 @dataclass(frozen=True)

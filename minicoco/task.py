@@ -74,7 +74,7 @@ class Task:
     # For speed, items that begin alike are trained together, so that their beginning is computed once.
     # This gives the first two texts of an item: for EIGEN, (passage, source).
     group: Callable[[Any], tuple[str, str]] | None = None
-    is_easy: Callable[[Any], bool] | None = None  # picks items for the first steps of a run
+    is_easy: Callable[[Any], bool] | None = None  # picks the items that a run starts with
     keep_by: str = "dev_loss"  # the dev score that picks the model to keep; or an accuracy
     notes: dict[str, Any] = field(default_factory=dict)  # saved with the model, in its config.json
 

@@ -148,7 +148,7 @@ def test_a_model_that_learnt_with_passages_asks_for_one_and_leaves_a_users_readm
 @pytest.mark.parametrize(
     ("relation", "options", "losses", "lr", "dropout"),
     [
-        ("helps", "", ["lm", "sign"], 1.5e-4, 0),
+        ("helps", "", ["lm", "sign"], 2e-4, 0),
         ("helps", "--without sign", ["lm"], 5e-5, None),
         ("costs", "", ["lm"], 5e-5, None),
     ],
@@ -160,23 +160,32 @@ def test_without_signs_the_papers_recipe_is_left(tiny, tmp_path, relation, optio
     assert (run["losses"], run["lr"], run["dropout"]) == (losses, lr, dropout)
 
 
-@pytest.mark.parametrize(("steps", "easy_steps"), [(30, 10), (900, 100)])
-def test_a_run_starts_with_spelt_out_samples_and_still_sees_each_once(tiny, steps, easy_steps):
-    samples = [
-        Influence(f"p{i % 9}", f"more {i}", ["helps", "hurts"][i % 2], 1, "more x") for i in range(600)
-    ]
+@pytest.mark.parametrize(("steps", "easing_steps"), [(40, 20), (9000, 200)])
+def test_a_run_starts_with_spelt_out_samples_and_lets_the_rest_in_by_degrees(tiny, steps, easing_steps):
+    samples = [Influence("p", f"more {i}", "hurts" if i else "helps", 1, "more x") for i in range(5000)]
 
-    def sources(without):
+    def spelt_out_in(step, without=()):
         task = eigen.task(Checkpoint(tiny["gpt2"]).tokenizer, samples, without)
-        order = Steps(
-            Batcher(task, samples, True), samples, Settings(2, 0, max_steps=steps), World(None)
-        ).order
-        return order(0).tolist()  # the even ones are spelt out
+        batcher = Batcher(task, [], causal=True)
+        batcher.examples = lambda sample, rng: sample
+        return (
+            Steps(batcher, samples, Settings(8, 0, max_steps=steps), World(None))
+            .encoded(step)
+            .count(samples[0])
+        )
 
-    order, first = sources([]), 2 * easy_steps
-    assert sorted(order) == list(range(600))
-    assert not any(i % 2 for i in order[:first]) and any(i % 2 for i in order[first : first + 8])
-    assert any(i % 2 for i in sources(["sign"])[:20])
+    assert [spelt_out_in(easing_steps * quarter // 4) for quarter in range(6)] == [8, 6, 4, 2, 0, 0]
+    assert spelt_out_in(0, without=["sign"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "is_frozen"), [("", True), ("--no-freeze-embeddings", False), ("--without sign", False)]
+)
+def test_the_token_embeddings_stay_only_while_signs_are_learnt(command, tiny, tmp_path, options, is_frozen):
+    train.main(command("eigen", tmp_path, options))
+    before, after = (Checkpoint(folder).load().embeddings for folder in (tiny["gpt2"], tmp_path))
+    assert torch.equal(before.tokens, after.tokens) == is_frozen
+    assert not torch.equal(before.positions, after.positions)
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,7 @@ def _from_format_1(stored: dict[str, Any], out: Path) -> dict[str, Any]:
         losses = losses or ["lm" if stored["task"] == "eigen" else stored["task"]]
     # Such a run trains on items that dev has too, and must go on with the same.
     migrated = stored | {"losses": losses, "loss_weights": dict.fromkeys(losses, 1.0), "keep_shared": True}
+    migrated["freeze_embeddings"] = False
     if migrated["train data"] == checksum([]):  # the folder of a user's own task was not read for this
         del migrated["train data"], migrated["dev data"]
     return migrated | {"format": FORMAT}

@@ -104,6 +104,8 @@ def train(
     is_divided = world.size > 1 or (settings.micro_batch_size or math.inf) < settings.batch_size
     rehearse(scorer.eval(), batcher, is_divided)
     scorer.to(device).train()
+    if settings.freeze_embeddings:
+        model.embeddings.tokens.requires_grad_(False)
 
     in_fp16 = devices.dtype(device, settings.precision) == torch.float16
     scaler = torch.GradScaler(device.type, enabled=in_fp16)

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
 from random import Random
 from typing import Any, cast
 
@@ -19,10 +18,11 @@ from torch.utils.data import DataLoader
 from minicoco.packing import Example
 from minicoco.settings import Settings
 from minicoco.support.messages import InputError
+from minicoco.task import Task
 from minicoco.training.batches import Batcher, Labelled
 from minicoco.training.ranks import World
 
-EASY_STEPS = 100  # at most so many steps, and a third of a run, have only the items that a task calls easy
+MAX_EASING = 200  # steps, and at most half of a run, in which easy items take the place of others
 
 
 @dataclass
@@ -55,24 +55,16 @@ def grouped_order(
     return order
 
 
-class Steps:
-    """Epochs follow each other without a gap, so every step has the same number of items."""
+class Stream:
+    """Items without end, epoch after epoch. There is no gap, so every step has the same number."""
 
-    def __init__(self, batcher: Batcher, items: Sequence[Any], settings: Settings, world: World) -> None:
-        self.batcher = batcher
+    def __init__(self, items: Sequence[Any], task: Task, settings: Settings) -> None:
         self.items = items
         self.settings = settings
-        self.world = world
-        group = batcher.task.group
-        self.keys = [group(item) for item in items] if group else None
+        self.keys = [task.group(item) for item in items] if task.group else None
         self.order: Callable[[int], np.ndarray] = lru_cache(2)(self._order)  # a step may span two epochs
 
     def _order(self, epoch: int) -> np.ndarray:
-        order = self._random_order(epoch)
-        is_easy = self.batcher.task.is_easy
-        return self._easy_first(order, is_easy) if is_easy and epoch == 0 else order
-
-    def _random_order(self, epoch: int) -> np.ndarray:
         rng = np.random.default_rng([self.settings.seed, epoch])
         if self.keys is None:
             return rng.permutation(len(self.items))
@@ -80,21 +72,35 @@ class Steps:
         offset = -epoch * len(self.items) % size  # earlier epochs may have ended inside a run
         return grouped_order(self.keys, size, offset, rng)
 
-    def _easy_first(self, order: np.ndarray, is_easy: Callable[[Any], bool]) -> np.ndarray:
-        """Bring enough easy items forward to fill the first steps. The epoch still has each item once."""
-        steps = min(EASY_STEPS, self.settings.steps_for(len(self.items)) // 3)
-        places = (place for place, item in enumerate(order) if is_easy(self.items[item]))
-        first = list(islice(places, steps * self.settings.batch_size))
-        return np.concatenate([order[first], np.delete(order, first)])
+    def at(self, place: int) -> Any:
+        epoch, place_in_epoch = divmod(place, len(self.items))
+        return self.items[self.order(epoch)[place_in_epoch]]
+
+
+class Steps:
+    def __init__(self, batcher: Batcher, items: Sequence[Any], settings: Settings, world: World) -> None:
+        self.batcher = batcher
+        self.settings = settings
+        self.world = world
+        task = batcher.task
+        self.everything = Stream(items, task, settings)
+        self.easy = Stream(list(filter(task.is_easy, items)) if task.is_easy else [], task, settings)
+        self.easing_steps = min(MAX_EASING, settings.steps_for(len(items)) // 2) if self.easy.items else 0
+
+    def _easy_share(self, step: int) -> float:
+        """It falls from all of a step to none. A model that has seen only easy items is so sure of
+        their rule that a sudden change to the rest makes it drop the rule altogether."""
+        return 1 - step / self.easing_steps if step < self.easing_steps else 0
 
     def encoded(self, step: int) -> list[list[Example]]:
         """The examples of each of this rank's items in a step, which counts from 0."""
         size = self.settings.batch_size
+        first = step * size
         encoded = []
-        for place in self.world.share(list(range(step * size, (step + 1) * size))):
-            epoch, place_in_epoch = divmod(place, len(self.items))
-            item = self.items[self.order(epoch)[place_in_epoch]]
-            encoded.append(self.batcher.examples(item, Random(f"{self.settings.seed} {place}")))
+        for place in self.world.share(list(range(first, first + size))):
+            stream = self.easy if place - first < size * self._easy_share(step) else self.everything
+            rng = Random(f"{self.settings.seed} {place}")
+            encoded.append(self.batcher.examples(stream.at(place), rng))
         return encoded
 
     def __getitem__(self, step: int) -> Step:
