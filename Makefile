@@ -7,32 +7,24 @@ endif
 
 .PHONY: demo test benchmark gpu
 
+# A folder holds one run. After editing the walker, the sample or an option below: make demo DEMO=out/edited
 DEMO = out/demo
 ENCODER = distilbert/distilroberta-base
 DECODER = distilbert/distilgpt2
-BLANK = i take an umbrella [MASK] it is raining
-PASSAGE = Sunlight falls on the leaves. The roots take in water. The leaves turn light and water into sugar. The plant uses the sugar to grow.
+# A CPU with bf16 instructions multiplies matrices several times as fast in bf16.
+PRECISION := $(shell grep -qsE 'avx512_bf16|amx_bf16' /proc/cpuinfo && echo --precision bf16)
 
+# These make the C library keep freed memory, or each step would fetch its large tensors from the system anew.
+demo: export MALLOC_MMAP_MAX_ = 0
+demo: export MALLOC_TRIM_THRESHOLD_ = 8000000000
 demo: $(RUNTIME)
 	$(PYTHON) -m data_prep sample cocolm --out $(DEMO)/walks
 	$(PYTHON) -m data_prep sample eigen --out $(DEMO)/influences
 	$(PYTHON) train.py cocolm --model $(ENCODER) --train $(DEMO)/walks/train.jsonl --dev $(DEMO)/walks/dev.jsonl \
-		--out $(DEMO)/cocolm --batch-size 32 --epochs 1 --lr 1e-4 --warmup 0.1 --eval-every 1000
-	$(PYTHON) train.py eigen --model $(DECODER) --train $(DEMO)/influences/train.jsonl --dev $(DEMO)/influences/dev.jsonl \
-		--out $(DEMO)/eigen --epochs 1.5 --lr 1e-4 --group-size 8 --eval-every 1000
-	$(PYTHON) generate.py --model $(DECODER) --input $(DEMO)/influences/dev.jsonl --out $(DEMO)/before.jsonl --decode greedy --max-new-tokens 12
-	$(PYTHON) generate.py --model $(DEMO)/eigen --input $(DEMO)/influences/dev.jsonl --out $(DEMO)/after.jsonl --decode greedy --max-new-tokens 12
-	@export HF_HUB_DISABLE_PROGRESS_BARS=1; for model in $(ENCODER) $(DEMO)/cocolm; do \
-		printf '\n== CoCoLM, %s: %s\n' $$model "$(BLANK)" && \
-		$(PYTHON) eval.py probe --model $$model --text "$(BLANK)" && \
-		$(PYTHON) eval.py probe --model $$model --data $(DEMO)/walks/dev.jsonl || exit; \
-	done
-	@for stage in before after; do \
-		printf '\n== EIGEN on held-out processes, %s training\n' $$stage && \
-		$(PYTHON) eval.py generations $(DEMO)/$$stage.jsonl --brief || exit; \
-	done
-	@printf '\n== An influence graph, drawn in %s. A run this short learns topics, but not yet signs.\n' $(DEMO)/graph.png
-	@$(PYTHON) generate.py --model $(DEMO)/eigen --passage "$(PASSAGE)" --event "more sunlight" --plot $(DEMO)/graph.png
+		--out $(DEMO)/cocolm --batch-size 32 --epochs 1 --lr 1e-4 --warmup 0.1 --eval-every 1000 $(PRECISION)
+	$(PYTHON) train.py eigen --model $(DECODER) --train $(DEMO)/influences/train.jsonl --without reverse hop \
+		--out $(DEMO)/eigen --batch-size 24 --group-size 12 --max-steps 900 --lr 3e-4 $(PRECISION)
+	@HF_HUB_DISABLE_PROGRESS_BARS=1 $(PYTHON) -m docs.demo $(DEMO) $(ENCODER) $(DECODER) $(PRECISION)
 
 test: $(DEV)
 	$(PYTHON) -m ruff check .
