@@ -5,7 +5,7 @@ from collections import defaultdict
 import torch
 import transformers
 
-from minicoco import cocolm, eigen
+from minicoco import cocolm
 from minicoco.checkpoint import Checkpoint
 from minicoco.packing import Example, pack
 from minicoco.task import Objective, Task, token_loss
@@ -71,11 +71,6 @@ def random_examples(rng, count, vocabulary, names):
         }
         examples.append(Example(tokens, targets))
     return examples
-
-
-def beyond_lm():
-    """The names to switch off for EIGEN as in the paper."""
-    return [objective.name for objective in eigen.OBJECTIVES if objective.name != "lm"]
 
 
 def scorer_for(folder):

@@ -146,6 +146,7 @@ def test_a_long_answer_is_cut_only_once_the_passage_is_gone(tiny):
 def test_a_task_notes_only_what_every_sample_lacks(tiny):
     tokenizer = Checkpoint(tiny["gpt2"]).tokenizer
     task = eigen.task(tokenizer, [SAMPLE, replace(FORWARD, passage="", hop=None)])
-    assert task.notes["without"] == [] and task.group(SAMPLE) == ("The sun warms the sea.", "more heat")
+    assert task.notes["without"] == [] and task.group(SAMPLE) == ("The sun warms the sea.", "")
+    assert eigen.task(tokenizer, [SAMPLE], ["sign"]).group(SAMPLE) == ("The sun warms the sea.", "more heat")
     with pytest.raises(InputError, match="--without reverse leaves nothing"):
         eigen.task(tokenizer, [SAMPLE], ["reverse"])

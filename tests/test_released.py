@@ -64,3 +64,12 @@ def test_generated_texts_are_scored(tmp_path, capsys):
     result = scores(capsys, "compare", path, write_rows(tmp_path / "better.jsonl", better))
     assert result["n"] == 8
     assert (result["a"]["rouge_l"], result["b"]["rouge_l"]) == pytest.approx((0, expected))
+
+
+def test_a_run_of_format_2_resumes_by_its_own_settings(tmp_path):
+    stored = RELEASED.with_name("2") / "eigen"
+    run = shutil.copytree(stored / "run", tmp_path / "run")
+    data = ["--train", stored / "train.jsonl", "--dev", stored / "dev.jsonl"]
+    call(train.main, "eigen", "--model", RELEASED / "eigen" / "model", *data, "--out", run)
+    assert_same_log(run, stored, rel=1e-3)
+    assert read_rows(run / "log.jsonl")[:3] == read_rows(stored / "run" / "log.jsonl")  # not trained anew

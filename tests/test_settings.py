@@ -18,6 +18,6 @@ def test_decoding_checks_its_input(wrong):
 
 
 def test_the_defaults_are_the_papers():
-    cocolm, eigen = defaults_for("cocolm", "bert"), defaults_for("eigen", "gpt2")
+    cocolm, eigen = defaults_for("cocolm", "bert", [], []), defaults_for("eigen", "gpt2", ["sign"], [])
     assert (cocolm.batch_size, cocolm.lr, cocolm.epochs) == (128, 1e-5, 10)
     assert (eigen.lr, eigen.epochs, Decoding().top_p) == (5e-5, 5, 0.9)

@@ -33,7 +33,6 @@ from minicoco.training.scorer import Scorer
 from minicoco.training.steps import Steps
 from tests.benchmarks import inputs, peer
 from tests.builders import build_model, read_rows, write_rows
-from tests.oracles import beyond_lm
 
 WORKS = ["cocolm", "eigen", "generation", "cocolm-large", "eigen-large"]
 SIZES = {"base": dict(hidden=768, layers=12, heads=12), "large": dict(hidden=1024, layers=24, heads=16)}
@@ -79,7 +78,7 @@ def open_task(name, model, data):
     if name == "cocolm":
         return source, cocolm.task(source.tokenizer), read_walks(data)
     samples = read_influences(data)
-    return source, eigen.task(source.tokenizer, samples, beyond_lm()), samples
+    return source, eigen.task(source.tokenizer, samples, ["sign"]), samples
 
 
 def our_training(name, model, data, warmup, steps, options=""):
@@ -87,7 +86,7 @@ def our_training(name, model, data, warmup, steps, options=""):
     with TemporaryDirectory() as out:
         options += f" --max-steps {warmup + steps} --log-every {10 if warmup >= 10 else 1}"
         if name == "eigen":  # the peer has the paper's loss alone
-            options += "".join(f" --without {objective}" for objective in beyond_lm())
+            options += " --without sign"
         train.main([name, "--model", str(model), "--train", str(data), "--out", out, *options.split()])
         log = {row["step"]: row for row in read_rows(Path(out, "log.jsonl"))}
     first, last = log[warmup], log[warmup + steps]

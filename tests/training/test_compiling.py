@@ -9,7 +9,6 @@ from minicoco.checkpoint import Checkpoint
 from minicoco.settings import Settings
 from minicoco.training import compiling
 from minicoco.training.ranks import World
-from tests.oracles import beyond_lm
 from tests.processes import assert_same_log
 
 
@@ -20,7 +19,7 @@ def test_an_epoch_compiles_whole_and_once(command, tmp_path, monkeypatch, task, 
     counter = CompileCounterWithBackend("aot_eager")
     whole = partial(compiling.compile_parts, backend=counter, fullgraph=True)
     monkeypatch.setattr(compiling, "compile_parts", whole)
-    without = "".join(f" --without {name}" for name in beyond_lm() if task == "eigen")
+    without = " --without sign" if task == "eigen" else ""
     for mode in ("parts", "off"):
         arguments = command(
             task, tmp_path / mode, f"--batch-size {batch} --dropout 0 --epochs 1 --compile {mode} {without}"

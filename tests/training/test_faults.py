@@ -106,6 +106,7 @@ def disk_with_room_for(size):
 @pytest.mark.parametrize("file", ["log.jsonl", "model.safetensors", run_folder.RESUME])
 def test_a_full_disk_leaves_the_last_checkpoint_good(command, tmp_path, monkeypatch, capsys, file):
     whole, broken, options = tmp_path / "whole", tmp_path / "broken", "--save-every 2 --eval-every 2"
+    options += " --no-freeze-embeddings"  # so that the resume file is far larger than the model
     train.main(command("eigen", whole, options))
     with capsys.disabled(), redirect_stderr(StringIO()), ExitStack() as stack:
         disk = disk_with_room_for((whole / file).stat().st_size * 3 // 5)

@@ -18,7 +18,7 @@ from tests.oracles import labelled, loss_and_gradients, random_examples, scorer_
 from tests.processes import call, log_of, scores, texts, torchrun
 
 pytestmark = pytest.mark.gpu
-RUN = "--max-steps 30 --batch-size 32 --eval-every 15 --compile graphs"
+RUN = "--max-steps 30 --batch-size 32 --eval-every 15 --compile graphs --no-freeze-embeddings"
 
 
 def losses(out):

@@ -23,7 +23,8 @@ CPU = torch.device("cpu")
 
 @pytest.mark.parametrize(("task", "family"), [("cocolm", "bert"), ("cocolm", "roberta"), ("eigen", "gpt2")])
 def test_a_tiny_model_learns_and_the_log_says_so(command, tmp_path, task, family):
-    train.main(command(task, tmp_path, "--max-steps 60 --batch-size 32 --lr 1e-2 --eval-every 20", family))
+    options = "--max-steps 60 --batch-size 32 --lr 1e-2 --eval-every 20 --no-freeze-embeddings"
+    train.main(command(task, tmp_path, options, family))
     log, names = (
         read_rows(tmp_path / "log.jsonl"),
         ["lm"] if task == "eigen" else ["mlm", "relation", "cooccurrence"],
@@ -91,9 +92,8 @@ def test_without_train_the_built_in_sample_is_used(tiny, tmp_path):
 def test_only_matrices_decay(command, tiny, tmp_path):
     """With a weight of 0 there is no gradient, so the decay is all that a step does."""
     silent = " ".join(f"{objective.name}=0" for objective in eigen.OBJECTIVES)
-    train.main(
-        command("eigen", tmp_path, f"--max-steps 1 --lr 0.5 --weight-decay 0.5 --loss-weight {silent}")
-    )
+    options = "--max-steps 1 --lr 0.5 --weight-decay 0.5 --no-freeze-embeddings"
+    train.main(command("eigen", tmp_path, f"{options} --loss-weight {silent}"))
     after = Checkpoint(tmp_path).load().state_dict()
     for name, before in Checkpoint(tiny["gpt2"]).load().state_dict().items():
         assert_close(after[name], 0.75 * before if before.ndim > 1 else before)

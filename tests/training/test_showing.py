@@ -2,7 +2,6 @@ import pytest
 
 import train
 from tests.builders import write_rows
-from tests.oracles import beyond_lm
 
 
 @pytest.mark.parametrize(("task", "family"), [("cocolm", "roberta"), ("eigen", "gpt2")])
@@ -12,7 +11,7 @@ def test_show_prints_the_examples_with_their_labels_and_trains_nothing(
     walk = {"events": ["i run", "i am late"], "relations": ["Reason"]}
     influence = {"passage": "the sea", "source": "sun", "relation": "helps", "hop": 1, "target": "more rain"}
     data = write_rows(tmp_path / "data", [walk | influence])
-    only_lm = "".join(f" --without {name}" for name in beyond_lm())
+    only_lm = " --without sign"
     options = f"--train {data} --show" + (" --masking connectives" if task == "cocolm" else only_lm)
     train.main(command(task, tmp_path / "out", options, family))
     assert (

@@ -34,7 +34,7 @@ def test_examples_and_masks_do_not_depend_on_the_ranks(tiny, data):
 
 def test_each_epoch_has_every_sample_once_and_a_step_has_few_passages(tiny, data):
     samples = read_influences(data["eigen"] / "train.jsonl")[:-3]
-    task = eigen.task(Checkpoint(tiny["gpt2"]).tokenizer, samples)
+    task = eigen.task(Checkpoint(tiny["gpt2"]).tokenizer, samples, ["sign"])
     task = replace(task, encode=lambda sample, _: [sample], objectives=[])
     steps = Steps(Batcher(task, [], causal=True), samples, Settings(32, 0), World(CPU))
     batches = [sum(steps.encoded(step), []) for step in range(2 * len(samples) // 32 + 1)]
