@@ -45,7 +45,7 @@ def under_way(arguments, out):
 )
 def test_a_stopped_run_resumes_to_the_same_bits(command, tmp_path, task, stop):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    options = "--max-steps 60 --eval-every 25 --save-every 7"
+    options = "--max-steps 60 --eval-every 25 --save-every 7 --dropout 0.1"
     train.main(command(task, whole, options))
     with under_way(["train.py", *command(task, broken, options)], broken) as process:
         process.send_signal(signal.SIGSTOP)

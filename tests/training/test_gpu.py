@@ -64,7 +64,7 @@ def test_amp_in_cuda_graphs_follows_plain_fp32(command, tmp_path, task, precisio
 
 def test_graphs_resume_and_draw_the_dropout_of_each_step(command, tmp_path, monkeypatch):
     torch.compiler.reset()
-    options, rate = f"{RUN} --save-every 10", loop.learning_rate
+    options, rate = f"{RUN} --save-every 10 --dropout 0.1", loop.learning_rate
     train.main(command("eigen", tmp_path / "parts", f"{options} --compile parts"))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(loop, "learning_rate", lambda step, *rest: rate(step, *rest) if step < 13 else 1 / 0)
