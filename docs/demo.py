@@ -27,10 +27,11 @@ from minicoco.support.messages import printable
 
 BLANK = "i take an umbrella [MASK] it is raining"
 PASSAGE = (
-    "Sunlight falls on the leaves. The roots take in water. The leaves turn light and water into sugar. "
-    "The plant uses the sugar to grow. Pests eat the leaves."
+    "Sunlight falls on the leaves. The leaves absorb the light and make sugar. Pests eat the leaves. "
+    "The plant uses the sugar to grow."
 )
 EVENT = "more sunlight"
+ANSWER_WIDTHS = (38, 16, 40)  # of the columns: question, before, after
 SHOWN = 3  # held-out processes, spread evenly over the file
 
 
@@ -45,7 +46,7 @@ def row(*cells: str, widths: tuple[int, ...]) -> None:
 
 def score_row(name: str, *scores: float | str) -> None:
     cells = [score if isinstance(score, str) else f"{score:.0f}%" for score in scores]
-    row(name, *cells, widths=(46, 13, 13, 20))
+    row(name, *cells, widths=(44, 10, 10, 24))
 
 
 def show_cocolm(folder: Path, base: str) -> None:
@@ -111,14 +112,14 @@ def show_eigen(folder: Path, base: str, precision: str | None) -> None:
 
     passages = list(dict.fromkeys(sample.passage for sample in samples))
     print(f"\nEIGEN learns what an event helps and hurts. It has not seen these {len(passages)} processes.")
-    row("", "before", "after", widths=(40, 20, 34))
+    row("", "before", "after", widths=ANSWER_WIDTHS)
     for passage in passages[:: len(passages) // SHOWN][:SHOWN]:
         first = next(sample for sample in samples if sample.passage == passage)
         print(textwrap.shorten(passage, 96, initial_indent="  ", placeholder=" …"))
         for relation in ("helps", "hurts"):
             query = query_of(replace(first, relation=relation))
             asked = f"- {query.source} {relation}"
-            row(asked, answer_before[query], answer_after[query], widths=(40, 20, 34))
+            row(asked, answer_before[query] or "(nothing)", answer_after[query], widths=ANSWER_WIDTHS)
 
     # Reading the direction words alone gets the samples right that spell their sign out, gets those
     # wrong that go against the words, and has to guess the rest.
@@ -136,7 +137,8 @@ def show_eigen(folder: Path, base: str, precision: str | None) -> None:
     print(f"\nIt grows a graph, drawn in {folder / 'graph.png'}, with its confidence in each sign.")
     print(textwrap.fill(PASSAGE, 98, initial_indent="  ", subsequent_indent="  "))
     model = trained.load(heads={}).to(devices.choose())
-    show_graph(grow_with_model(model, trained, PASSAGE, EVENT, 2, decoding), None, folder / "graph.png")
+    sampling = replace(decoding, method="nucleus")  # as generate.py does, since greedy answers repeat
+    show_graph(grow_with_model(model, trained, PASSAGE, EVENT, 2, sampling), None, folder / "graph.png")
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -68,6 +68,10 @@ def grown(answers, confidence_of):
     return [(link.relation, link.target, pytest.approx(link.confidence)) for link in links]
 
 
+def test_an_event_is_not_linked_to_its_own_mirror():
+    assert grown({"hurts": "less e"}, {"hurts": 0.9}) == []
+
+
 def test_an_event_goes_under_its_likelier_sign():
     assert grown({"helps": "less rain"}, {"helps": 0.2}) == [("hurts", "less rain", 0.8)]
 
