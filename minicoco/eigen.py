@@ -166,7 +166,7 @@ def task(tokenizer: Tokenizer, samples: Sequence[Influence], without: Collection
 
     def group(sample: Influence) -> tuple[str, str]:
         # Samples with one source would share more tokens, but they all teach the sign of that one
-        # event. The sign is learnt sooner if a step has many.
+        # event. So for the sign, a step mixes the sources of a passage.
         return sample.passage, sample.source if "sign" in without else ""
 
     return Task(

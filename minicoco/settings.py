@@ -53,8 +53,8 @@ DEFAULTS = {
     "storycloze": Settings(batch_size=16, lr=2e-5, epochs=3, warmup=0.1),
 }
 FINE_TUNING = Settings(batch_size=32, lr=2e-5, epochs=3, warmup=0.1)  # for any other task
-# EIGEN's sign loss is the difference of two log-probabilities. Dropout shakes each of them by more
-# than that difference, and drowns it. Signs are also learnt sooner if the token embeddings stay as they are.
+# EIGEN's sign loss is the difference of two log-probabilities. Dropout shakes each of them at random,
+# which hides that difference. Signs are also learnt sooner if the token embeddings stay as they are.
 WITH_SIGN = replace(DEFAULTS["eigen"], lr=2e-4, warmup=0.03, dropout=0.0, freeze_embeddings=True)
 LSTM_RATE = 1e-3  # EIGEN's baseline starts from random weights, and so needs larger steps
 
