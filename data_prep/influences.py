@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 from data_prep.datasets import wiqa
@@ -61,9 +60,17 @@ def make_influences(
     # New training samples beside old dev samples would leak.
     with atomic_together(outputs) as scratches:
         for part, scratch in zip(parts, scratches, strict=True):
-            dump_jsonl(scratch, map(asdict, part))
+            dump_influences(scratch, part)
     for part, output in zip(parts, outputs, strict=True):
         say(f"{output}: {describe(part)}")
+
+
+def dump_influences(scratch: Path, samples: list[Influence]) -> None:
+    records = (
+        {"passage": x.passage, "source": x.source, "relation": x.relation, "hop": x.hop, "target": x.target}
+        for x in samples
+    )
+    dump_jsonl(scratch, records)
 
 
 def with_reverses(samples: list[Influence]) -> list[Influence]:

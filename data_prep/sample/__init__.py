@@ -1,14 +1,12 @@
 """The model-written sample that ships with the project, as training data for either method."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 from data_prep.datasets import wiqa
 from data_prep.graphs import read_graph
-from data_prep.influences import describe, with_reverses
+from data_prep.influences import describe, dump_influences, with_reverses
 from data_prep.out_folder import DEV, TRAIN, OutFolder
 from data_prep.walks import split_graph, write_walks
-from minicoco.support.files import dump_jsonl
 from minicoco.support.messages import say
 
 FOLDER = Path(__file__).parent
@@ -38,6 +36,6 @@ def _write_walks(train_file: Path, dev_file: Path) -> tuple[str, str]:
 def _write_influences(train_file: Path, dev_file: Path) -> tuple[str, str]:
     train = with_reverses(wiqa.read_graphs(FOLDER / "processes_train.jsonl"))
     dev = with_reverses(wiqa.read_graphs(FOLDER / "processes_dev.jsonl"))
-    dump_jsonl(train_file, map(asdict, train))
-    dump_jsonl(dev_file, map(asdict, dev))
+    dump_influences(train_file, train)
+    dump_influences(dev_file, dev)
     return describe(train), describe(dev)

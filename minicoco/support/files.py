@@ -18,7 +18,7 @@ from typing import IO, Any
 from minicoco.support.messages import InputError
 
 Records = Iterable[dict[str, Any]]
-_encode = json.JSONEncoder(ensure_ascii=False).encode
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 # What the folder of a model or of a training run may hold.
 MODEL_FILES = [
