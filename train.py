@@ -150,6 +150,8 @@ def read_job(args: argparse.Namespace, scratch: Path) -> "Job":
         # The sample changes with the code, so a run keeps a copy of the one that it began with.
         folder = args.out / "sample" if stored else scratch
         if not (folder / "dev.jsonl").exists():
+            if stored:
+                say("this run kept no copy of the sample; if 0.2 began it, CHANGELOG.md says how to resume")
             folder = scratch
             sample.prepare(args.task, folder)
             to_keep = [folder / "train.jsonl", folder / "dev.jsonl"]
