@@ -19,7 +19,7 @@ from minicoco.influences import Influence, agreement, is_forward
 from minicoco.probe import probe_connectives, probe_text
 from minicoco.runtime import devices
 from minicoco.scoring import reports
-from minicoco.scoring.metrics import polarity, words
+from minicoco.scoring.metrics import polarity, topic, words
 from minicoco.settings import Decoding
 from minicoco.support.arguments import PRECISION, Parser, run
 from minicoco.support.graph_output import show_graph
@@ -74,7 +74,7 @@ def is_about(answer: str, passage: str) -> bool:
     """Whether at least half of the answer's words are in the passage, by their first four letters.
     Small words and direction words do not count."""
     stems = {word[:4] for word in words(passage)}
-    content = [word for word in words(answer) if word not in STOP_WORDS and not polarity((word,))]
+    content = [word for word in topic(answer) if word not in STOP_WORDS]
     return bool(content) and mean(word[:4] in stems for word in content) >= 0.5
 
 

@@ -9,7 +9,7 @@ from minicoco import eigen, signs
 from minicoco.checkpoint import Checkpoint
 from minicoco.influences import OPPOSITE, RELATIONS, Influence, is_forward, sign_of
 from minicoco.model import Transformer
-from minicoco.scoring.metrics import Words, polarity, words
+from minicoco.scoring.metrics import Words, polarity, topic, words
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError
 
@@ -55,7 +55,7 @@ def grow_graph(
         written = []
         for query, answer in zip(queries, ask(queries), strict=True):
             text = " ".join(answer.split()).rstrip(". ")
-            if text and _thing(text) != _thing(query.source):  # "more rain hurts less rain" says nothing
+            if text and topic(text) != topic(query.source):  # "more rain hurts less rain" says nothing
                 written.append(replace(query, target=text))
 
         queries = []
@@ -69,11 +69,6 @@ def grow_graph(
             target = spelling[sample.target.casefold()]
             links.append(Link(sample.source, sample.relation, target, hop, confidence))
     return links
-
-
-def _thing(event: str) -> Words:
-    """What an event is about: its words, without those such as "more" and "less"."""
-    return tuple(word for word in words(event) if not polarity((word,)))
 
 
 def _judged(written: list[Influence], judge: Judge) -> list[tuple[Influence, float | None]]:
@@ -104,7 +99,7 @@ class Claims:
         effect = words(sample.target)
         # "helps more rain" and "hurts less rain" both say that rain goes up, and "helps less rain"
         # says the opposite. So compare the effects without their direction words.
-        thing = _thing(sample.target)
+        thing = topic(sample.target)
         direction = sign_of(sample.relation) * (polarity(effect) or 1)
         if (cause, effect) in self.pairs or self.direction_of.get((cause, thing)) == -direction:
             return False

@@ -65,6 +65,11 @@ def polarity(text: Words) -> int:
     return 0
 
 
+def topic(text: str) -> Words:
+    """What an event is about: its words, without those such as "more" and "less"."""
+    return tuple(word for word in words(text) if not polarity((word,)))
+
+
 def common_length(prediction: Words, reference: Words) -> int:
     """The length of the longest subsequence that both have."""
     # lengths[j] is the answer for reference[:j] and the words of the prediction so far.
