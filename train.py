@@ -100,6 +100,12 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     setting(
         "freeze-embeddings", "leave the token embeddings as they are", action=argparse.BooleanOptionalAction
     )
+    setting(
+        "freeze-layers",
+        "leave all embeddings and this many of the lowest layers as they are, which saves time and memory",
+        type=number(int, 0),
+        metavar="N",
+    )
     setting("group-size", "eigen, matres: items of a passage that are kept together", **count)
     setting(
         "seed", "for the order, the masks, new heads and dropout", type=number(int, 0, 2**32), metavar="S"
@@ -121,6 +127,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         "debiased": args.task == "storycloze",
         "glove": args.model == "lstm",
         "freeze-embeddings": args.model != "lstm",
+        "freeze-layers": args.model != "lstm",
     }.items():
         if getattr(args, option.replace("-", "_")) and not applies:
             parser.error(f"--{option} does not apply to this task and model")

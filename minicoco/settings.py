@@ -26,6 +26,7 @@ class Settings:
     clip: float = 1.0
     dropout: float | None = None
     freeze_embeddings: bool = False
+    freeze_layers: int = 0
     group_size: int = 16
     seed: int = 0
     without: Sequence[str] = ()

@@ -31,7 +31,9 @@ def read_identity(out: Path, started_only: bool = True) -> dict[str, Any]:
         return {}
     if stored["format"] not in range(1, FORMAT + 1):
         raise InputError(f"{out} was saved by a newer minicoco; upgrade to open it")
-    return _from_format_1(stored, out) if stored["format"] == 1 else stored
+    if stored["format"] == 1:
+        stored = _from_format_1(stored, out)
+    return {"freeze_layers": 0} | stored  # runs of 0.3 and before trained every layer, and do not say so
 
 
 def _from_format_1(stored: dict[str, Any], out: Path) -> dict[str, Any]:

@@ -12,8 +12,10 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 from minicoco.checkpoint import Checkpoint
+from minicoco.model import Transformer
 from minicoco.runtime import devices
 from minicoco.settings import Settings
+from minicoco.support.messages import InputError
 from minicoco.task import Task
 from minicoco.training import compiling
 from minicoco.training.batches import Batcher, Labelled
@@ -32,6 +34,19 @@ def learning_rate(step: int, steps: int, settings: Settings) -> float:
     if step < warmup:
         return settings.lr * ((step + 1) / warmup)
     return settings.lr * ((steps - step) / (steps - warmup))
+
+
+def freeze(model: Transformer, settings: Settings) -> None:
+    """A frozen weight needs no gradient and no optimiser state. The backward pass also stops at the
+    lowest weight that still learns, so a frozen layer costs only its forward pass, a third of the work."""
+    if settings.freeze_embeddings:
+        model.embeddings.tokens.requires_grad_(False)
+    if settings.freeze_layers:
+        layers = model.config.layers
+        if settings.freeze_layers >= layers:
+            raise InputError(f"--freeze-layers must leave one of the model's {layers} layers to train")
+        model.embeddings.requires_grad_(False)
+        model.blocks[: settings.freeze_layers].requires_grad_(False)
 
 
 def make_optimizer(model: nn.Module, settings: Settings, device: torch.device) -> torch.optim.AdamW:
@@ -104,8 +119,7 @@ def train(
     is_divided = world.size > 1 or (settings.micro_batch_size or math.inf) < settings.batch_size
     rehearse(scorer.eval(), batcher, is_divided)
     scorer.to(device).train()
-    if settings.freeze_embeddings:
-        model.embeddings.tokens.requires_grad_(False)
+    freeze(model, settings)
 
     in_fp16 = devices.dtype(device, settings.precision) == torch.float16
     scaler = torch.GradScaler(device.type, enabled=in_fp16)
