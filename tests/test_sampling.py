@@ -42,6 +42,20 @@ def test_cached_batched_greedy_equals_uncached_single(source, seed):
     )
 
 
+@pytest.mark.parametrize("skip", [0, 3])
+def test_a_repeated_greedy_prompt_is_run_once_and_answered_each_time(source, monkeypatch, skip):
+    model, tokenizer, greedy = source.load(), source.tokenizer, Decoding("greedy", 3, batch_size=1)
+    prompts = [[9, 10 + i, 20 + i] for i in (0, 0, 1, 0, 2, 3, 1, 1, 4, 5, 0, 5, 2)]
+    plain = [sampling.generate(model, tokenizer, prompt, greedy, Random(0)) for prompt in prompts]
+    assert len(set(map(tuple, plain))) > 3
+    batches = []
+    monkeypatch.setattr(
+        "minicoco.runtime.decoding._batches", lambda jobs, size: batches.append(jobs) or [jobs]
+    )
+    assert texts(model, tokenizer, prompts, greedy, skip) == [tokenizer.decode(x) for x in plain[skip:]]
+    assert sum(map(len, batches)) == 6
+
+
 def test_a_sample_depends_on_the_seed_and_not_on_the_batch(source):
     model, prompts, decoding = (
         source.load(),

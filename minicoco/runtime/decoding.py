@@ -1,7 +1,8 @@
 """sampling.py for many prompts at once, with a key-value cache and the prefix trees of packing.py."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from hashlib import sha256
 from itertools import islice
 from os.path import commonprefix
 from random import Random
@@ -35,7 +36,41 @@ class Job(NamedTuple):
 def complete(
     model: Transformer, tokenizer: Tokenizer, prompts: Iterable[list[int]], decoding: Decoding, skip: int = 0
 ) -> Iterator[str]:
-    """Continue each prompt after the first `skip`, and yield the texts in order, a block at a time."""
+    """Continue each prompt after the first `skip`, and yield the texts in order."""
+    if decoding.method != "greedy":
+        return _in_blocks(model, tokenizer, prompts, decoding, skip)
+    # Greedy decoding draws nothing, so a prompt that comes again gets the same text again.
+    return _once_each(islice(prompts, skip, None), lambda new: _in_blocks(model, tokenizer, new, decoding))
+
+
+def _once_each(
+    prompts: Iterable[list[int]], write: Callable[[Iterable[list[int]]], Iterator[str]]
+) -> Iterator[str]:
+    """What `write(prompts)` yields, though `write` gets each distinct prompt only once."""
+    number_of: dict[bytes, int] = {}  # of each distinct prompt, by a hash, which takes less memory
+    texts: list[str] = []  # by that number
+    waiting = deque[int]()  # the prompts that have been read, and whose texts have yet to come out
+
+    def distinct() -> Iterator[list[int]]:
+        for prompt in prompts:
+            key = sha256(_as_bytes(prompt)).digest()
+            is_new = key not in number_of
+            waiting.append(number_of.setdefault(key, len(number_of)))
+            if is_new:
+                yield prompt
+
+    for text in write(distinct()):
+        texts.append(text)
+        while waiting and waiting[0] < len(texts):
+            yield texts[waiting.popleft()]
+    for number in waiting:  # repeats that follow the last distinct prompt
+        yield texts[number]
+
+
+def _in_blocks(
+    model: Transformer, tokenizer: Tokenizer, prompts: Iterable[list[int]], decoding: Decoding, skip: int = 0
+) -> Iterator[str]:
+    """Read a block of prompts, write and yield their texts, and go on to the next block."""
     device = devices.of(model)
     batch_size = decoding.batch_size or (2048 if device.type == "cuda" else 512)
     copies = decoding.samples if decoding.method == "consensus" else 1
@@ -71,10 +106,14 @@ def _jobs(prompts: Iterable[list[int]], copies: int, seed: int) -> Iterator[Job]
     batch size, the other prompts, or where a run was interrupted."""
     repeats = Counter[int]()
     for prompt in prompts:
-        key = crc32(np.array(prompt, "<i4").tobytes())
+        key = crc32(_as_bytes(prompt))
         for _ in range(copies):
             repeats[key] += 1
             yield Job(prompt, f"{seed} {repeats[key]} {key}")
+
+
+def _as_bytes(prompt: list[int]) -> bytes:
+    return np.array(prompt, "<i4").tobytes()
 
 
 def _batches(jobs: list[Job], size: int) -> Iterator[list[Job]]:
