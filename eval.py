@@ -7,18 +7,19 @@ python eval.py probe --model out/cocolm --text "Jim yells at Bob [MASK] Bob is u
 python eval.py probe --model out/cocolm --data walks/dev.jsonl --json
 python eval.py copa --model out/copa --data copa-test.xml
 python eval.py compare out/base/predictions-test.jsonl out/ours/predictions-test.jsonl
+python eval.py compare out/base*/predictions-test.jsonl --against out/ours*/predictions-test.jsonl
 """
 
 import argparse
 import json
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from data_prep.datasets import predictions
 from data_prep.tasks import DOWNSTREAM, data_files, read_items
 from minicoco.influences import Influence
-from minicoco.scoring import reports
+from minicoco.scoring import comparison, reports
 from minicoco.scoring.answers import with_meteor
 from minicoco.scoring.reports import Report
 from minicoco.support.arguments import Parser, number, run
@@ -46,10 +47,11 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
 
     comparing = command("compare", "B minus A, paired")
     comparing.set_defaults(handle=compare)
-    comparing.add_argument(
-        "files", type=Path, nargs=2, metavar="FILE", help="predictions A and B for the same items"
-    )
-    comparing.add_argument("--show", type=number(int, 0), default=10, help="examples on which they differ")
+    add = comparing.add_argument
+    files: dict[str, Any] = {"type": Path, "nargs": "+", "metavar": "FILE"}
+    add("files", **files, help="predictions A and B for the same items; with --against, the runs of A")
+    add("--against", **files, action="extend", help="the runs of B, one file for each training seed")
+    add("--show", type=number(int, 0), default=10, help="examples on which they differ")
 
     for add in (scoring.add_argument, comparing.add_argument):
         add("--brief", action="store_true", help="no scores by relation, hop or type")
@@ -92,6 +94,10 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
             add("--zero-shot", action="store_true", help="any encoder: choose by how likely because or so is")
 
     args = parser.parse_args(argv)
+    if args.command == "compare" and not args.against:
+        if len(args.files) != 2:
+            parser.error("give two files, or the runs of each side, as in A1 A2 A3 --against B1 B2 B3")
+        args.against = [args.files.pop()]
     if args.command in ("probe", "signs") and args.out and not args.data:
         parser.error("--out needs --data")
     if args.command == "signs" and (args.source is None) != (args.target is None):
@@ -108,10 +114,10 @@ def generations(args: argparse.Namespace) -> Report:
 
 
 def compare(args: argparse.Namespace) -> Report:
-    a, metric = predictions.read_answers(args.files[0], args.brief)
-    b, _ = predictions.read_answers(args.files[1], args.brief)
+    a, metric = predictions.read_runs(args.files, args.brief)
+    b, _ = predictions.read_runs(args.against, args.brief)
     with with_meteor(metric) if args.meteor else nullcontext(metric) as metric:
-        return reports.compare(a, b, metric, args.show)
+        return comparison.compare(a, b, metric, args.show)
 
 
 def open_model(args: argparse.Namespace, causal: bool = False) -> "Checkpoint":

@@ -14,6 +14,7 @@ from data_prep.tasks import DOWNSTREAM
 from minicoco.influences import RELATIONS, Influence, agreement, is_forward, sign_of
 from minicoco.items import Item
 from minicoco.scoring.answers import TEXT, Answer, Metric, label_metric, pooled
+from minicoco.scoring.comparison import Run
 from minicoco.support.files import write_jsonl
 from minicoco.support.messages import InputError
 
@@ -180,3 +181,14 @@ def read_answers(path: Path, brief: bool = False) -> tuple[list[Answer], Metric]
     if task == GENERATED:
         return answers, TEXT
     return _for_task(task, answers)
+
+
+def read_runs(paths: Sequence[Path], brief: bool = False) -> tuple[list[Run], Metric]:
+    """One side of a comparison, with a file for each training seed."""
+    runs = []
+    for i, path in enumerate(paths):
+        answers, metric = read_answers(path, brief)
+        if any(path.samefile(earlier) for earlier in paths[:i]):
+            raise InputError(f"{path} is given twice on one side, which would pass for two seeds that agree")
+        runs.append(Run(str(path), answers))
+    return runs, metric

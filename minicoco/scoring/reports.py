@@ -1,4 +1,4 @@
-"""Scores with intervals for a set of predictions, beside trivial baselines, or against another set."""
+"""Scores with intervals for a set of predictions, beside trivial baselines."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ import numpy as np
 
 from minicoco.scoring.answers import Answer, Metric, pooled
 from minicoco.scoring.intervals import Formula, intervals
-from minicoco.support.messages import InputError, printable
+from minicoco.support.messages import printable
 
 CONSTANT = "more"  # the trivial influence, which gets many polarities right
 METHOD = "in brackets: 95% bootstrap intervals over passages or documents"
@@ -34,12 +34,12 @@ class Counted(NamedTuple):
         return Counted([self.answers[i] for i in indices], self.rows[indices])
 
 
-def _count(metric: Metric, answers: list[Answer], predictions: Iterable[str]) -> Counted:
+def count(metric: Metric, answers: list[Answer], predictions: Iterable[str]) -> Counted:
     rows = map(metric.counts, predictions, [answer.references for answer in answers])
     return Counted(answers, np.fromiter(chain.from_iterable(rows), float).reshape(len(answers), -1))
 
 
-def _recount(metric: Metric, counted: Counted, answers: list[Answer], predictions: list[str]) -> Counted:
+def recount(metric: Metric, counted: Counted, answers: list[Answer], predictions: list[str]) -> Counted:
     """The same predictions against other references. Counting is the slow part of scoring, and pooling
     leaves most rows as they were, so only the others are counted again."""
     rows = counted.rows.copy()
@@ -49,13 +49,13 @@ def _recount(metric: Metric, counted: Counted, answers: list[Answer], prediction
     return Counted(answers, rows)
 
 
-def _summary(counted: Counted, formula: Formula) -> Summary:
+def summarise(counted: Counted, formula: Formula) -> Summary:
     scores = {name: float(value) for name, value in formula(counted.rows.sum(0)).items()}
     documents = [answer.document for answer in counted.answers]
     return {"n": len(documents), **scores, "intervals": intervals(counted.rows, documents, formula)}
 
 
-def _members(answers: list[Answer]) -> dict[str, list[int]]:
+def members_of(answers: list[Answer]) -> dict[str, list[int]]:
     """The answers of each group, in the order of EIGEN's tables: the two directions, then the forward
     relations, then the reverse ones."""
     members = defaultdict(list)
@@ -67,8 +67,8 @@ def _members(answers: list[Answer]) -> dict[str, list[int]]:
 
 
 def _by_group(counted: Counted, formula: Formula) -> dict[str, Summary]:
-    members = _members(counted.answers)
-    return {name: _summary(counted.only(indices), formula) for name, indices in members.items()}
+    members = members_of(counted.answers)
+    return {name: summarise(counted.only(indices), formula) for name, indices in members.items()}
 
 
 def _cell(summary: Summary, key: str) -> str:
@@ -78,7 +78,7 @@ def _cell(summary: Summary, key: str) -> str:
     return f"{summary[key]:.1f} [{low:.1f}, {high:.1f}]"
 
 
-def _table(heading: str, summaries: dict[str, Summary]) -> str:
+def table(heading: str, summaries: dict[str, Summary]) -> str:
     first = next(iter(summaries.values()))
     keys = [key for key in first if key not in ("n", "intervals")]
     rows = [[heading, "n", *keys]]
@@ -89,7 +89,7 @@ def _table(heading: str, summaries: dict[str, Summary]) -> str:
     return "\n".join(lines)
 
 
-def _both(row_by_row: Report, against_pool: Report) -> Report:
+def with_pooled(row_by_row: Report, against_pool: Report) -> Report:
     """The paper's scores keep the top level, and the pooled ones have the same keys under "pooled"."""
     result = row_by_row.result | {"pooled": against_pool.result}
     return Report(result, f"{row_by_row.text}\n\n{against_pool.text}")
@@ -114,92 +114,28 @@ def _scores(heading: str, model: Counted, trivial: dict[str, Counted], formula: 
     forward = [i for i, answer in enumerate(model.answers) if "forward" in answer.groups]
     baselines = {}
     for name, counted in trivial.items():
-        baselines[name] = _summary(counted, formula)
+        baselines[name] = summarise(counted, formula)
         if 0 < len(forward) < len(model.answers):
-            baselines[f"{name}, forward"] = _summary(counted.only(forward), formula)
-    overall = _summary(model, formula)
+            baselines[f"{name}, forward"] = summarise(counted.only(forward), formula)
+    overall = summarise(model, formula)
     groups = _by_group(model, formula)
     result = overall | {"baselines": baselines, "groups": groups}
-    return Report(result, _table(heading, {"all": overall} | baselines | groups))
+    return Report(result, table(heading, {"all": overall} | baselines | groups))
 
 
 def score(answers: list[Answer], metric: Metric) -> Report:
     predictions = [answer.prediction for answer in answers]
     baselines = _baselines(answers, metric)
-    model = _count(metric, answers, predictions)
-    trivial = {name: _count(metric, answers, texts) for name, texts in baselines.items()}
+    model = count(metric, answers, predictions)
+    trivial = {name: count(metric, answers, texts) for name, texts in baselines.items()}
     report = _scores(ROW_BY_ROW if metric.generative else "", model, trivial, metric.formula)
     if metric.generative:
         pool = pooled(answers)
-        model = _recount(metric, model, pool, predictions)
-        trivial = {name: _recount(metric, trivial[name], pool, texts) for name, texts in baselines.items()}
-        report = _both(report, _scores(POOLED, model, trivial, metric.formula))
+        model = recount(metric, model, pool, predictions)
+        trivial = {name: recount(metric, trivial[name], pool, texts) for name, texts in baselines.items()}
+        report = with_pooled(report, _scores(POOLED, model, trivial, metric.formula))
     settings = f"{metric.settings}; {METHOD}"
     return Report(report.result | {"settings": settings}, f"{report.text}\n{settings}")
-
-
-def _check_same_items(a: list[Answer], b: list[Answer]) -> None:
-    if len(a) != len(b):
-        raise InputError(f"the files hold {len(a)} and {len(b)} items; both must answer the same items")
-    for number, (x, y) in enumerate(zip(a, b, strict=True), 1):
-        if (x.question, x.document, x.references) != (y.question, y.document, y.references):
-            raise InputError(
-                f"item {number} differs; both files must answer the same items in the same order"
-            )
-
-
-def _differences(heading: str, a: Counted, b: Counted, formula: Formula) -> Report:
-    """What is hard for both should not widen the interval of their difference. So each item's two sets
-    of counts go in one row, and are resampled together."""
-    both = Counted(a.answers, np.hstack([a.rows, b.rows]))
-
-    def difference(totals: np.ndarray) -> dict[str, float]:
-        totals_a, totals_b = np.split(totals, 2)
-        scores_a = formula(totals_a)
-        scores_b = formula(totals_b)
-        return {key: scores_b[key] - scores_a[key] for key in scores_a}
-
-    overall = _summary(both, difference)
-    groups = _by_group(both, difference)
-    result = overall | {"a": _summary(a, formula), "b": _summary(b, formula), "groups": groups}
-    summaries = {"A": result["a"], "B": result["b"], "B − A": overall}
-    for name, group in groups.items():
-        summaries[f"B − A, {name}"] = group
-    return Report(result, _table(heading, summaries))
-
-
-def _examples(a: list[Answer], b: list[Answer], gaps: np.ndarray, show: int) -> Report:
-    """The items on which the two differ, the widest gap first."""
-    differing = [i for i in range(len(a)) if a[i].prediction != b[i].prediction]
-    differing.sort(key=lambda i: -gaps[i])
-    examples = []
-    lines = [f"{len(differing)} of {len(a)} predictions differ"]
-    for i in differing[:show]:
-        question = a[i].question
-        reference = " | ".join(a[i].references)
-        first = a[i].prediction
-        second = b[i].prediction
-        examples.append({"question": question, "reference": reference, "a": first, "b": second})
-        lines.append(f"\n{question}\n  reference: {reference}\n  A: {first}\n  B: {second}")
-    return Report({"differing": len(differing), "examples": examples}, "\n".join(lines))
-
-
-def compare(a: list[Answer], b: list[Answer], metric: Metric, show: int) -> Report:
-    """B minus A, with `show` examples on which they differ."""
-    _check_same_items(a, b)
-    predictions_a = [answer.prediction for answer in a]
-    predictions_b = [answer.prediction for answer in b]
-    counted_a = _count(metric, a, predictions_a)
-    counted_b = _count(metric, a, predictions_b)
-    report = _differences(ROW_BY_ROW if metric.generative else "", counted_a, counted_b, metric.formula)
-    if metric.generative:
-        pool = pooled(a)
-        pooled_a = _recount(metric, counted_a, pool, predictions_a)
-        pooled_b = _recount(metric, counted_b, pool, predictions_b)
-        report = _both(report, _differences(POOLED, pooled_a, pooled_b, metric.formula))
-    gaps = abs(counted_b.rows - counted_a.rows)[:, metric.merit]
-    examples = _examples(a, b, gaps, show)
-    return Report(report.result | examples.result, f"{report.text}\n{METHOD}\n{examples.text}")
 
 
 def tokens(best: list[tuple[str, float]]) -> Report:
