@@ -63,6 +63,8 @@ def make_influences(
             dump_influences(scratch, part)
     for part, output in zip(parts, outputs, strict=True):
         say(f"{output}: {describe(part)}")
+        for line in describe_hops(part):
+            say(f"  {line}")
 
 
 def dump_influences(scratch: Path, samples: list[Influence]) -> None:
@@ -131,6 +133,14 @@ def describe(samples: list[Influence]) -> str:
     counts = Counter(sample.relation for sample in samples)
     relations = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
     return f"{len(samples):,} samples: {relations}"
+
+
+def describe_hops(samples: list[Influence]) -> Iterator[str]:
+    """A line for each relation, with its samples by hop, as in EIGEN's Table 1. Nothing if none has a hop."""
+    counts = Counter((sample.relation, sample.hop) for sample in samples if sample.hop is not None)
+    for relation in sorted({relation for relation, _ in counts}):
+        hops = sorted(hop for name, hop in counts if name == relation)
+        yield f"{relation}: " + ", ".join(f"{counts[relation, hop]:,} at {hop}-hop" for hop in hops)
 
 
 def _relation(value: object) -> str:

@@ -9,6 +9,7 @@ from data_prep.influences import read_influences
 from data_prep.sample import FOLDER
 from minicoco.support.messages import InputError
 from tests.builders import read_rows, write_rows
+from tests.made_up import GRAPH
 
 SPLIT = "--table table.csv --out train --dev-out dev"
 
@@ -88,3 +89,19 @@ def test_signed_links_help_and_hurt(header, plus, minus):
 def test_a_sign_may_be_a_number_in_json():
     path = write_rows(Path("links"), [{"from": "a", "to": "b", "sign": sign} for sign in (1, -1)])
     assert [sample.relation for sample in read_influences(path)] == ["helps", "hurts"]
+
+
+def test_the_samples_are_counted_by_relation_and_hop(capsys):
+    """The counts are those of WIQA's standard graph, with two events on four of its nodes."""
+    write_rows(Path("graph.jsonl"), [GRAPH])
+    influences("--graphs graph.jsonl --all-graphs --out train")
+    assert capsys.readouterr().err.splitlines()[1:] == [
+        "  helped-by: 6 at 1-hop, 9 at 2-hop, 4 at 3-hop",
+        "  helps: 6 at 1-hop, 9 at 2-hop, 4 at 3-hop",
+        "  hurt-by: 9 at 1-hop, 9 at 2-hop, 4 at 3-hop",
+        "  hurts: 9 at 1-hop, 9 at 2-hop, 4 at 3-hop",
+    ]
+
+    Path("table.csv").write_text("source,relation,target,hop\na,helps,b,\nb,hurts,c,10\nc,hurts,d,2\n")
+    influences("--table table.csv --out train")
+    assert capsys.readouterr().err.splitlines()[1:] == ["  hurts: 1 at 2-hop, 1 at 10-hop"]
