@@ -1,5 +1,6 @@
 """Prepare training data.
 
+python -m data_prep mine --text stories.txt --text notes/ --out edges.tsv
 python -m data_prep walks --graph edges.tsv --out data/walks --count 100000
 python -m data_prep influences --graphs graphs.jsonl --split-of wiqa/train.jsonl --out data/train.jsonl
 python -m data_prep influences --questions test.jsonl --out data/test.jsonl
@@ -15,11 +16,25 @@ from pathlib import Path
 from data_prep import download, sample
 from data_prep.datasets import downloads
 from data_prep.influences import make_influences
+from data_prep.mine import mine
 from data_prep.retrieve import retrieve
 from data_prep.walks import DEV_SHARE, make_walks
 from minicoco.support.arguments import Parser, number, run
 from minicoco.support.messages import InputError
 from minicoco.walker import MAX_HOPS
+
+
+def mine_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--text",
+        type=Path,
+        action="append",
+        required=True,
+        metavar="PATH",
+        help="English text, packed as .gz or not, or a folder of .txt and .md files; repeat for several",
+    )
+    add("--out", type=Path, required=True, metavar="FILE", help="the edge list to write")
 
 
 def walks_options(parser: argparse.ArgumentParser) -> None:
@@ -104,6 +119,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=__doc__)
 
+    mine_options(command("mine", "find an event graph in plain text"))
     walks_options(command("walks", "walk an event graph, for CoCoLM"))
     influences_options(command("influences", "make samples for EIGEN"))
     download_options(command("download", "fetch a public data set"))
@@ -118,7 +134,9 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
 
 def main(argv: list[str] | None = None) -> None:
     args = parse(argv)
-    if args.command == "walks":
+    if args.command == "mine":
+        mine(args.text, args.out)
+    elif args.command == "walks":
         make_walks(args.graph, args.out, args.count, args.seed, args.dev_share, args.max_hops, args.turn)
     elif args.command == "influences":
         make_influences(
