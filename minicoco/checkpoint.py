@@ -28,7 +28,7 @@ from minicoco.runtime.tokenizer import Tokenizer
 from minicoco.runtime.tokenizer_files import TokenizerFiles
 from minicoco.runtime.weights import StoredWeights, write_weights
 from minicoco.support.messages import InputError, say
-from minicoco.task import Heads
+from minicoco.task import Heads, next_head
 
 
 class Checkpoint:
@@ -48,6 +48,7 @@ class Checkpoint:
         self.config = self.config_file.config
         self.notes = self.config_file.notes  # how minicoco trained it; empty for any other model
         self.tokenizer_files = TokenizerFiles(self.config_file)
+        self._next_sentence: dict[str, Tensor] = {}
         if self.tokenizer.size > self.config.vocabulary:
             raise InputError(f"{name}: the tokenizer has more tokens than the model")
 
@@ -59,11 +60,17 @@ class Checkpoint:
         """By which a resumed run knows the model that it started from, wherever that has moved."""
         return folders.checksum_of(self.files)
 
+    def next_head(self) -> str | None:
+        """Which head it has for whether one text follows another: "next", "next-sentence" or None."""
+        kind, _ = self._stored().next_head()
+        return kind
+
     def load(self, heads: Heads | None = None, dropout: float | None = None) -> Transformer:
         """The model, on the CPU and in evaluation mode.
 
         It has the heads that it was trained with or, if `heads` is given, exactly those."""
-        stored = StoredWeights(self.name, self.folder, self.config_file.family)
+        stored = self._stored()
+        self._next_sentence = {name: x.clone() for name, x in stored.next_sentence().items()}  # for `save`
         config = self.config if dropout is None else replace(self.config, dropout=dropout)
         with torch.device("meta"):  # shapes without values, which are about to be replaced anyway
             model = self.config_file.family.build(config)
@@ -71,6 +78,10 @@ class Checkpoint:
             model.heads = stored_heads(self.name, self.config_file, stored.of_heads())
         else:
             model.heads = build_heads(heads, config.hidden)
+            _, head_start = stored.next_head()
+            for name, build in heads.items():
+                if build is next_head and name not in stored.of_heads():
+                    stored.tensors |= {f"heads.{name}.{key}": x.clone() for key, x in head_start.items()}
 
         # A new task needs heads that no checkpoint has yet. Any other missing weight is an error.
         blank = model.state_dict()
@@ -95,7 +106,12 @@ class Checkpoint:
         """Write `model` to the folder `out`, with this checkpoint's configuration and tokenizer."""
         self.tokenizer_files.save(out)
         self.config_file.save(out, notes, describe_heads(model.heads), self.tokenizer.ends)
-        write_weights(out, model, self.config_file.family)
+        # Without `next`, CoCoLM passes BERT's next-sentence head on, for a later task to start from.
+        passes_on = notes.get("task") == "cocolm" and "next" not in model.heads
+        write_weights(out, model, self.config_file.family, self._next_sentence if passes_on else {})
+
+    def _stored(self) -> StoredWeights:
+        return StoredWeights(self.name, self.folder, self.config_file.family)
 
 
 def _optional_parts(model: Transformer) -> dict[str, tuple[str, ...]]:

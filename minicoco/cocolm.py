@@ -8,10 +8,12 @@ A walk over the event graph becomes a text. Part of it is hidden, and the model 
       |                   relation: if it was a connective, which of the ten relations?
       └ cooccurrence: does the candidate tend to happen along with an event of the walk?
 
-The training loop adds the three losses up, which is Eq. 5.
+The training loop adds the three losses up, which is Eq. 5. We add a fourth, `next`, which is in
+next_event.py and can wait until this file is clear.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -19,6 +21,7 @@ from torch import Tensor, nn
 
 from minicoco.graph import CONNECTIVES
 from minicoco.model import Transformer
+from minicoco.next_event import NEXT, Distractors
 from minicoco.packing import Example
 from minicoco.runtime.tokenizer import Tokenizer, shorten
 from minicoco.support.messages import InputError
@@ -176,12 +179,22 @@ OBJECTIVES = [
         heads={"cooccurrence": lambda hidden_size: nn.Linear(hidden_size, 2)},
         classes=["no", "yes"],
     ),
+    NEXT,  # our addition
 ]
 
 
-def task(tokenizer: Tokenizer, masking: Sequence[str] = MASKING, without: Collection[str] = ()) -> Task:
-    """CoCoLM for the training loop. `masking` and `without` give the ablations of Table 5."""
-    objectives = switched_on(OBJECTIVES, without)
+def task(
+    tokenizer: Tokenizer,
+    masking: Sequence[str] = MASKING,
+    without: Collection[str] = (),
+    walks: Sequence[Walk] = (),
+) -> Task:
+    """CoCoLM for the training loop. `masking` and `without` give the ablations of Table 5.
+
+    `next` draws its distractors from the training `walks`, so without those this is the paper's recipe."""
+    objectives = switched_on(OBJECTIVES, without if walks else [*without, "next"])
+    if NEXT in objectives:
+        objectives[objectives.index(NEXT)] = replace(NEXT, examples=Distractors(walks).examples)
     for name in masking:
         if name not in STRATEGIES:
             raise InputError(f"unknown name {name!r}: --masking takes {', '.join(STRATEGIES)}")

@@ -18,7 +18,7 @@ from minicoco.model import Transformer
 from minicoco.packing import Example
 from minicoco.runtime.tokenizer import Tokenizer, shorten
 from minicoco.support.messages import InputError
-from minicoco.task import Heads, Objective, Scored, Task, cross_entropy, switched_on
+from minicoco.task import Heads, Objective, Scored, Task, cross_entropy, next_head, switched_on
 
 HEADS = ["classify", "choose", "mark"]
 ALPHA = 1.0  # EIGEN §5.2: the weight of the answer from the passage,
@@ -128,7 +128,7 @@ def task(
     elif head == "classify":
         loss, heads, size = answer_loss, {name: linear}, 1
     elif head == "choose":
-        loss, heads, size = choice_loss, {name: lambda hidden: nn.Linear(hidden, 1)}, len(classes)
+        loss, heads, size = choice_loss, {name: next_head}, len(classes)
     elif head == "mark":
         loss, heads, size = pair_loss, {name: two_layers}, max(1, len(like.marks))
     else:

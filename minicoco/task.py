@@ -40,6 +40,12 @@ def token_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
     return cross_entropy(model.logits(x), labels)
 
 
+def next_head(hidden: int) -> nn.Module:
+    """A head with one score, for how well text B follows text A. A checkpoint may already have learnt
+    that, so `Checkpoint.load` starts such a head from CoCoLM's head "next" or BERT's next-sentence head."""
+    return nn.Linear(hidden, 1)
+
+
 @dataclass(frozen=True)
 class Objective:
     """A loss on the targets that examples list under `name`. docs/extending.md has one of each kind."""

@@ -18,6 +18,7 @@ SPELLINGS = {  # other ways that files name the same tensor, the tied copies amo
     r".*\.decoder\.weight$": "embeddings.word_embeddings.weight",
     r"^lm_head\.weight$": "wte.weight",
 }
+NEXT_SENTENCE = "cls.seq_relationship."
 UNUSED = [  # what a file may hold beyond the model's weights
     r"embeddings\.(position|token_type)_ids",  # constants
     r"h\.\d+\.attn\.(masked_)?bias",  # GPT-2's causal mask
@@ -56,6 +57,23 @@ class StoredWeights:
                 heads.setdefault(head, {})[weight] = tensor
         return heads
 
+    def next_sentence(self) -> dict[str, Tensor]:
+        """BERT's next-sentence head as the file holds it, or {}. It is of no use without its pooler."""
+        head = {name: tensor for name, tensor in self.tensors.items() if name.startswith(NEXT_SENTENCE)}
+        return head if "pooler.weight" in self else {}
+
+    def next_head(self) -> tuple[str | None, dict[str, Tensor]]:
+        """The best head that scores whether one text follows another: its kind, and its `state_dict`."""
+        ours = self.of_heads().get("next", {})
+        if ours.keys() == {"weight", "bias"} and len(ours["bias"]) == 1:  # a user's own may have that name
+            return "next", ours
+        if berts := self.next_sentence():
+            # BERT has one logit for "follows" and one for "does not". Their difference is the log-odds.
+            return "next-sentence", {
+                name.removeprefix(NEXT_SENTENCE): x[:1] - x[1:] for name, x in berts.items()
+            }
+        return None, {}
+
     def take(self, ours: str, like: Tensor) -> Tensor:
         """Our weight of that name, which must have the shape of `like`."""
         parts = []
@@ -78,8 +96,8 @@ class StoredWeights:
                 raise InputError(f"{self.name} has a weight that its architecture does not: {name}")
 
 
-def write_weights(out: Path, model: nn.Module, family: Family) -> None:
-    tensors = {}
+def write_weights(out: Path, model: nn.Module, family: Family, also: dict[str, Tensor]) -> None:
+    tensors = dict(also)
     for ours, tensor in model.state_dict().items():
         for theirs, part in _as_stored(ours, tensor, family).items():
             tensors[theirs] = part.contiguous()

@@ -85,7 +85,7 @@ def _set_up(job: Job, tokenizer: Tokenizer, stored: dict[str, Any]) -> tuple[Tas
             without += left_out
 
     if job.task == "cocolm":
-        task = cocolm.task(tokenizer, settings.masking or cocolm.MASKING, without)
+        task = cocolm.task(tokenizer, settings.masking or cocolm.MASKING, without, job.items)
     elif job.task == "eigen":
         task = eigen.task(tokenizer, job.items, without)
         ablated = task.notes["without"]
