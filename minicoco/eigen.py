@@ -27,7 +27,7 @@ from minicoco.runtime.decoding import complete
 from minicoco.runtime.tokenizer import Tokenizer, shorten
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError, say
-from minicoco.task import Objective, Scored, Task, switched_on, token_loss
+from minicoco.task import Objective, Scored, Task, margin_accuracy, switched_on, token_loss
 
 
 def question(influence: Influence) -> str:
@@ -94,10 +94,6 @@ def sign_loss(model: Transformer, log_p: Tensor, labels: Tensor) -> Scored:
     return F.softplus(-margins), margins  # softplus(-m) = log(1 + exp(-m)), which is the formula above
 
 
-def sign_accuracy(margins: Tensor, labels: Tensor) -> Tensor:
-    return 100 * (margins > 0).float().mean()
-
-
 def is_spelt_out(influence: Influence) -> bool:
     """Whether the direction words give the relation: "less (-) rain hurts (-) more (+) growth".
 
@@ -114,7 +110,7 @@ OBJECTIVES = [
         examples=sign_examples,
         sequences=True,  # its loss gets the log-probability of each whole answer,
         together=2,  # and gets the two of a sample side by side
-        metrics={"accuracy": sign_accuracy},
+        metrics={"accuracy": margin_accuracy},
     ),
 ]
 

@@ -25,7 +25,7 @@ from minicoco.graph import CONNECTIVES
 from minicoco.model import Transformer
 from minicoco.packing import Example
 from minicoco.runtime.tokenizer import Tokenizer, shorten
-from minicoco.task import Objective, Scored, cross_entropy, next_head
+from minicoco.task import Objective, Scored, margin_accuracy, next_head
 from minicoco.walker import Walk
 
 ANCHOR = 0.25  # the weight of the part of the loss that makes a single score a probability
@@ -46,14 +46,14 @@ def as_sentence(event: str) -> str:
     return event[:1].upper() + event[1:] + ending
 
 
-def pair(context: str, candidate: str, tokenizer: Tokenizer) -> Example:
+def pair(context: str, candidate: str, tokenizer: Tokenizer, is_real: bool = True) -> Example:
     """The tokens of "[CLS] context [SEP] candidate [SEP]", to be scored at [CLS]."""
     backwards = tokenizer.encode(context)[::-1]  # so that too long a context loses its start, not its end
     candidate_tokens = tokenizer.encode(as_sentence(candidate))
     was_cut = shorten([backwards, candidate_tokens], tokenizer.room(texts=2))
     example = tokenizer.frame(backwards[::-1], candidate_tokens)
     example.cut = was_cut
-    example.targets["next"] = [(0, 0)]  # the label 0 says that the first of a pair is the real one
+    example.targets["next"] = [(0, int(is_real))]  # at [CLS]
     return example
 
 
@@ -63,15 +63,15 @@ def scores(model: Transformer, x: Tensor) -> Tensor:
 
 
 def next_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
-    """x is (N, 2, D): the [CLS] with the real event, and that with the distractor."""
-    both = scores(model, x)  # (N, 2)
-    ranking, logits = cross_entropy(both, labels)  # -log softmax(both)[real]
+    """x is (N, 2, D). The [CLS] with the real event always comes first, so `labels` is not needed."""
+    real, distractor = scores(model, x).unbind(-1)  # each (N,)
+    margins = real - distractor
+    ranking = -F.logsigmoid(margins)  # -log (exp(real) / (exp(real) + exp(distractor)))
 
     # A ranking fixes only the difference of the two scores. For `eval.py links` to read one score as a
     # probability, sigmoid(score) is also drawn to 1 for the real event, and to 0 for the distractor.
-    real, distractor = both.unbind(-1)
     anchoring = -F.logsigmoid(real) - F.logsigmoid(-distractor)
-    return ranking + ANCHOR * anchoring, logits
+    return ranking + ANCHOR * anchoring, margins
 
 
 def stems(text: str) -> set[str]:
@@ -139,8 +139,15 @@ class Distractors:
         context, real, distractor = self.question(walk, rng)
         if distractor is None:
             return []
-        return [pair(context, real, tokenizer), pair(context, distractor, tokenizer)]
+        return [pair(context, real, tokenizer), pair(context, distractor, tokenizer, is_real=False)]
 
 
 # `cocolm.task` adds its examples, since those need the walks that the distractors come from.
-NEXT = Objective("next", next_loss, {"next": next_head}, classes=["real", "distractor"], together=2)
+NEXT = Objective(
+    "next",
+    next_loss,
+    heads={"next": next_head},
+    classes=["no", "yes"],
+    together=2,
+    metrics={"accuracy": margin_accuracy},
+)

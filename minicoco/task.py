@@ -40,6 +40,11 @@ def token_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
     return cross_entropy(model.logits(x), labels)
 
 
+def margin_accuracy(margins: Tensor, labels: Tensor) -> Tensor:
+    """The dev score of a loss that compares two examples: how often the right one is ahead, in percent."""
+    return 100 * (margins > 0).float().mean()
+
+
 def next_head(hidden: int) -> nn.Module:
     """A head with one score, for how well text B follows text A. A checkpoint may already have learnt
     that, so `Checkpoint.load` starts such a head from CoCoLM's head "next" or BERT's next-sentence head."""

@@ -75,7 +75,8 @@ def random_examples(rng, count, vocabulary, names):
 
 def scorer_for(folder):
     source = Checkpoint(folder)
-    objectives = [Objective("lm", token_loss)] if source.config.causal else cocolm.OBJECTIVES
+    is_causal = source.config.causal
+    objectives = [Objective("lm", token_loss)] if is_causal else cocolm.task(source.tokenizer).objectives
     return Scorer(source.load(Task(source.tokenizer, list, objectives).heads, dropout=0), objectives).train()
 
 

@@ -120,10 +120,10 @@ def test_the_losses_are_equations_1_3_and_4(tiny):
     assert [means[name] for name in terms] == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("without", ["mlm", "relation", "cooccurrence", "relation cooccurrence"])
+@pytest.mark.parametrize("without", ["mlm", "relation", "cooccurrence", "relation cooccurrence next"])
 def test_a_loss_that_is_left_out_is_neither_trained_nor_saved(command, tmp_path, without):
     train.main(command("cocolm", tmp_path, f"--without {without}"))
-    kept = {"mlm", "relation", "cooccurrence"} - set(without.split())
+    kept = {"mlm", "relation", "cooccurrence", "next"} - set(without.split())
     assert {key.removesuffix("_loss") for key in log_of(tmp_path)[0] if key.endswith("_loss")} == kept
     heads = {
         name.split(".")[1] for name in load_file(tmp_path / "model.safetensors") if name.startswith("heads.")

@@ -105,7 +105,7 @@ def test_the_update_is_the_same_compiled(folder, words, added, monkeypatch, task
     monkeypatch.setattr(compiling, "compile_parts", whole)
     names = [name for name in KINDS if KINDS[name] == task]
     added(*names)
-    without = "--without relation cooccurrence" if task == "cocolm" else ""
+    without = "--without relation cooccurrence next" if task == "cocolm" else ""
     for mode in ("parts", "off"):
         train.main(words(names[0], mode, f"--compile {mode} {without}")[2:])
     assert counter.frame_count >= 3 + len(names)
@@ -205,7 +205,7 @@ def test_negatives_from_other_items_train_on_one_rank_and_are_refused_in_a_divid
 
 
 def test_a_weight_scales_the_gradient_and_the_total_but_not_its_own_logged_loss(folder, words):
-    alone = "--max-steps 1 --without mlm relation cooccurrence"
+    alone = "--max-steps 1 --without mlm relation cooccurrence next"
     run_script(*words("ending", "half", alone))
     run_script(*words("ending", "double", f"{alone} --loss-weight ending=2"))
     [half, dev], [double, _] = log_of(folder / "ending-half"), log_of(folder / "ending-double")

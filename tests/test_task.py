@@ -12,7 +12,7 @@ from minicoco.task import IGNORE, cross_entropy
     ("task", "options", "message"),
     [
         ("cocolm", "--masking tokens", "add --without relation"),
-        ("cocolm", "--without mlm relation cooccurrence", "no loss"),
+        ("cocolm", "--without mlm relation cooccurrence next", "no loss"),
         ("cocolm", "--without hop", "unknown name 'hop'"),
         ("eigen", "--without mlm", "unknown name 'mlm'"),
     ],
