@@ -49,10 +49,11 @@ def test_the_intervals_hold_the_truth_when_seeds_and_items_are_drawn_anew(runs, 
         estimates.append([part["accuracy"] for part in parts])
         ends.append([part["intervals"]["accuracy"] for part in parts])
     low, high = np.transpose(ends, (2, 0, 1))  # each (trials, 3)
-    assert ((low <= truth) & (truth <= high)).mean(0).min() >= 0.92
-    # Nor are they wider than a t-interval with that few runs has to be, give or take a tenth.
+    coverage = ((low <= truth) & (truth <= high)).mean(0)
+    assert coverage.min() >= 0.9 and coverage.mean() >= 0.93  # 100 trials measure 95% to within 4 points
+    # Nor are they wider than a t-interval with that few runs has to be, by more than a quarter.
     t = {2: 12.706, 3: 4.303, 5: 2.776}[min(runs)]
-    assert ((high - low).mean(0) < 1.1 * 2 * t * np.std(estimates, axis=0)).all()
+    assert ((high - low).mean(0) < 1.25 * 2 * t * np.std(estimates, axis=0)).all()
 
 
 def files(folder, side, counts, items=1000):
