@@ -8,7 +8,7 @@ the model is asked for the tokens that were hidden. GPT-2 is a *decoder*, or *ca
 sees only the past, and the model is asked for the next one.
 
 Shapes: B rows in a batch, T tokens in a row, D hidden size, H attention heads, V vocabulary.
-On a first reading, skip `wanted`, `cache` and all that follows `Transformer.pool`: they only add speed.
+On a first reading, skip what only adds speed: `wanted`, `cache`, `accelerated`, and all that follows `pool`.
 """
 
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from minicoco.packing import Batch, Grid
 from minicoco.runtime.cache import Cache, Caches, grid_so_far
+from minicoco.runtime.cpu import accelerated
 from minicoco.runtime.precision import token_scores
 
 
@@ -147,6 +148,7 @@ class Transformer(nn.Module):
             x = block(x, mask)
         return x
 
+    @accelerated
     def logits(self, x: Tensor) -> Tensor:
         """(..., D) -> (..., V). A token's score is the dot product of x with that token's own input
         embedding, so the two ends of the model share one matrix."""
@@ -161,6 +163,7 @@ class Transformer(nn.Module):
         """An encoder's summary of a whole text, from the vector of its first token, [CLS]."""
         return F.dropout(torch.tanh(self.pooler(x)), self.config.dropout, self.training)
 
+    @accelerated
     def packed(self, batch: Batch, caches: Caches | None = None) -> Tensor:
         """`forward` for many texts in each row (see packing.py), which is how training and generation
         run the model. It returns only the vectors that are asked for, as (len(batch.where), D).
