@@ -122,7 +122,7 @@ def probe_connectives(
     competing = sorted(set().union(*right.values()))
     if all(len(connectives) == len(competing) for connectives in right.values()):
         raise InputError(
-            f"every pair in these walks takes {' and '.join(map(repr, competing))}, so no answer could be "
+            f"every pair in this data takes {' and '.join(map(repr, competing))}, so no answer could be "
             "wrong; use a graph with more relations, or turn some edges with data_prep walks --turn 0.5"
         )
 

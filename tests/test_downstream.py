@@ -70,16 +70,24 @@ def test_unlabelled_data_gives_predictions_and_no_score(tiny, tmp_path, capsys):
 
 
 def test_zero_shot_copa_picks_the_choice_with_the_likelier_connective(tiny, tmp_path, capsys):
-    data, expected = made_up.copa(tmp_path, 8), []
+    data, out, expected = made_up.copa(tmp_path, 8), tmp_path / "p.jsonl", []
     for row in read_rows(data):
         word = "because" if row["question"] == "cause" else "so"
         filled = [blank(tiny["bert"], f"{row['premise'][:-1]} [MASK] {row[f'choice{i}']}") for i in (1, 2)]
         first, second = (p[tokenizer.vocab[word]] for p, tokenizer in filled)
         expected.append("1" if first > second else "2")
     scores(
-        capsys, "copa", "--zero-shot", "--model", tiny["bert"], "--data", data, "--out", tmp_path / "p.jsonl"
+        capsys,
+        "copa",
+        "--zero-shot --scorer connective",
+        "--model",
+        tiny["bert"],
+        "--data",
+        data,
+        "--out",
+        out,
     )
-    assert [row["prediction"] for row in read_rows(tmp_path / "p.jsonl")] == expected
+    assert [row["prediction"] for row in read_rows(out)] == expected
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])

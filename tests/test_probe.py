@@ -97,6 +97,15 @@ def test_the_answer_is_the_likeliest_connective_of_those_in_the_data(
     assert (result["n"], result["accuracy"]) == (4, 25 * right)
 
 
+def test_an_edge_list_is_probed_as_its_walks_are(tiny, tmp_path, capsys):
+    edges = [(head, word, tail) for (head, tail), word in zip(PAIRS, ["so", "but", "if", "so"], strict=True)]
+    table = tmp_path / "edges.csv"
+    table.write_text("".join(",".join(edge) + "\n" for edge in [*edges, ("a", "Co_Occurrence", "b")]))
+    result = scores(capsys, "probe", "--model", tiny["bert"], "--data", table)
+    assert result["n"] == 4
+    assert result == scores(capsys, "probe", "--model", tiny["bert"], "--data", write_walks(tmp_path, edges))
+
+
 def test_each_pair_gets_its_own_answer(tiny, tmp_path, capsys, monkeypatch):
     def by_head(model, tokenizer, pairs, connectives):
         liked = {"a": "so", "b": "but", "c": "if"}
@@ -163,7 +172,9 @@ def test_only_the_connectives_in_play_need_be_single_tokens(tiny, tmp_path, caps
         probabilities(model, ["but", "so"])
     causes = [row for row in read_rows(made_up.copa(tmp_path, 6)) if row["question"] == "cause"]
     data = write_rows(tmp_path / "causes.jsonl", causes)
-    assert scores(capsys, "copa", "--zero-shot", "--model", model, "--data", data)["n"] == len(causes)
+    assert scores(capsys, "copa", "--zero-shot --scorer connective", "--model", model, "--data", data)[
+        "n"
+    ] == len(causes)
 
 
 def without_head(folder, copy):
@@ -186,6 +197,7 @@ def test_a_made_up_vocabulary_head_is_refused_until_it_is_trained(tiny, tmp_path
         ["probe", "--text", "i [MASK]"],
         ["probe", "--data", walks],
         ["copa", "--zero-shot", "--data", copa],
+        ["links", "--data", walks],
     ):
         for model in (bare, tuned):
             with pytest.raises(InputError, match="no trained vocabulary head"):
@@ -222,6 +234,23 @@ def test_zero_shot_copa_joins_the_sentences_and_asks_for_the_questions_connectiv
     data, out = write_rows(tmp_path / "copa.jsonl", rows), tmp_path / "p.jsonl"
     scores(capsys, "copa", "--zero-shot", "--model", tiny["roberta"], "--data", data, "--out", out)
     assert [row["prediction"] for row in read_rows(out)] == expected
+
+
+def test_zero_shot_names_its_scorer_and_keeps_a_forced_ones_predictions_apart(tiny, tmp_path, capsys):
+    model = shutil.copytree(tiny["bert"], tmp_path / "model")
+    copa = ["copa", "--model", model, "--data", made_up.copa(tmp_path, 4)]
+    assert scores(capsys, *copa, "--zero-shot")["scorer"] == "next-sentence"
+    assert scores(capsys, *copa, "--zero-shot --scorer connective")["scorer"] == "connective"
+    assert {path.name: read_rows(path)[0]["scorer"] for path in model.glob("predictions-*")} == {
+        "predictions-copa0-zero-shot.jsonl": "next-sentence",
+        "predictions-copa0-zero-shot-connective.jsonl": "connective",
+    }
+    call(
+        evaluation.main, "storycloze", "--zero-shot --model", model, "--data", made_up.storycloze(tmp_path, 3)
+    )
+    assert "scorer: next-sentence" in capsys.readouterr().out
+    with pytest.raises(SystemExit):
+        scores(capsys, *copa, "--scorer next")
 
 
 def test_out_needs_data_and_may_not_be_it(tiny, tmp_path):

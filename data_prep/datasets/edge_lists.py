@@ -115,7 +115,7 @@ def _read(path: Path) -> Iterator[Found]:
     return _edge_list(path)
 
 
-def _usable(path: Path) -> Iterator[Edge]:
+def usable_edges(path: Path) -> Iterator[Edge]:
     """The edges that a walk can use. A message counts the others, so that none goes missing unseen."""
     kept = 0
     dropped = Counter[str]()
@@ -141,6 +141,6 @@ def read_graph(paths: Sequence[Path]) -> Graph:
     """Merge the files into one graph."""
     # This opens every file, so a missing one is found before minutes are spent on the others.
     databases = [path for path in paths if aser.is_database(path)]
-    edges = chain.from_iterable(map(_usable, paths))
+    edges = chain.from_iterable(map(usable_edges, paths))
     frequencies = chain.from_iterable(map(aser.frequencies, databases))
     return Graph.of(edges, frequencies)

@@ -7,19 +7,26 @@ from dataclasses import asdict
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from data_prep.influences import kind
 from data_prep.reading import Row, read_jsonl, text
 from data_prep.tasks import DOWNSTREAM
+from minicoco.graph import CONNECTIVES
 from minicoco.influences import RELATIONS, Influence, agreement, is_forward, sign_of
 from minicoco.items import Item
+from minicoco.scoring import ranking
 from minicoco.scoring.answers import TEXT, Answer, Metric, label_metric, pooled
 from minicoco.scoring.comparison import Run
 from minicoco.support.files import write_jsonl
 from minicoco.support.messages import InputError
 
+if TYPE_CHECKING:  # links.py imports torch
+    from minicoco.links import ScoredLink
+
 PROBE = "probe"  # the task of what `eval.py probe --data` saves
 SIGNS = "signs"  # and of what `eval.py signs` saves
+LINKS = "links"  # and `eval.py links`
 GENERATED = "generated text"  # stands in for the task of what generate.py saves
 KINDS_OF_SIGN = {1: "spelt out", -1: "against the words", 0: "implied"}
 
@@ -54,7 +61,27 @@ def sign_record(sample: Influence, log_probability: float, opposite_log_probabil
     }
 
 
-def save_by_default(records: list[Row], model: str, data: Path, zero_shot: bool) -> Path:
+def link_record(link: "ScoredLink") -> Row:
+    """The link, its probability and those of its rivals, and the fields by which any label is compared."""
+    candidates = [*link.rivals, link.true]  # `max` takes the first of a tie, which counts against the link
+    connective = CONNECTIVES[link.relation]
+    # The text names the rivals, so that `compare` refuses two files that drew different ones.
+    choices = sorted(candidate.tail for candidate in candidates)
+    return ranking.fields(link) | {
+        "rivals": [{"tail": rival.tail, "probability": rival.probability} for rival in link.rivals],
+        "scorer": link.scorer,
+        "task": LINKS,
+        "text": " | ".join([f"{link.head} {connective}", *choices]),
+        "document": link.head,
+        "tags": {"connective": connective},
+        "label": link.true.tail,
+        "prediction": max(candidates, key=lambda candidate: candidate.probability).tail,
+    }
+
+
+def save_by_default(
+    records: list[Row], model: str, data: Path, zero_shot: bool, scorer: str | None = None
+) -> Path:
     """Save as predictions-DATA.jsonl in the model's folder, or here for a hub name, and return the path.
 
     a/test.jsonl and b/test.jsonl both lead to that name. So the lines say where they came from, and
@@ -63,6 +90,8 @@ def save_by_default(records: list[Row], model: str, data: Path, zero_shot: bool)
     name = f"predictions-{data.resolve().stem}"
     if zero_shot:
         name += "-zero-shot"
+    if scorer:
+        name += f"-{scorer}"
     if Path(model).is_dir():
         folder = Path(model)
         origin = {}
@@ -116,7 +145,7 @@ def _label_answer(row: Row, brief: bool = False) -> Answer:
 
 
 def _for_task(task: str, answers: list[Answer]) -> tuple[list[Answer], Metric]:
-    if task == PROBE:
+    if task == PROBE and task not in DOWNSTREAM:
         # A graph may join two events by both "so" and "before". Each edge has a line, but the model
         # is asked one question and gives one answer. So the pair counts once, and either is right.
         pairs = {answer.query: answer for answer in pooled(answers)}
@@ -125,9 +154,15 @@ def _for_task(task: str, answers: list[Answer]) -> tuple[list[Answer], Metric]:
     return answers, label_metric(f1_without)
 
 
+def _is_unranked(row: Row) -> bool:
+    """A link without a rival has a probability, but cannot be right or wrong."""
+    return row.get("task") == LINKS and row.get("rivals") == []
+
+
 def label_answers(records: list[Row]) -> tuple[list[Answer], Metric]:
     """What `read_answers` would give for a file of these `label_records`."""
-    return _for_task(records[0]["task"], [_label_answer(record) for record in records])
+    answers = [_label_answer(record) for record in records if not _is_unranked(record)]
+    return _for_task(records[0]["task"], answers)
 
 
 @lru_cache(1024)  # the rows of a passage repeat it
@@ -165,7 +200,7 @@ def read_answers(path: Path, brief: bool = False) -> tuple[list[Answer], Metric]
     task = ""  # that of the first line
     numbers = count()
 
-    def parse(row: Row) -> Answer:
+    def parse(row: Row) -> Answer | None:
         nonlocal task
         # generate.py keeps every field of its input, so its lines may have a label of the user's own.
         generated = row.get("task") != SIGNS and ("target" in row or "label" not in row)
@@ -175,9 +210,11 @@ def read_answers(path: Path, brief: bool = False) -> tuple[list[Answer], Metric]
             raise ValueError(f"the file mixes predictions for {task!r} and {own_task!r}")
         if generated:
             return _influence_answer(row, brief, next(numbers))
-        return _label_answer(row, brief)
+        return None if _is_unranked(row) else _label_answer(row, brief)
 
-    answers = list(read_jsonl(path, parse))
+    answers = [answer for answer in read_jsonl(path, parse) if answer is not None]
+    if not answers:
+        raise InputError(f"no link in {path} has a rival, so there is no accuracy to give")
     if task == GENERATED:
         return answers, TEXT
     return _for_task(task, answers)

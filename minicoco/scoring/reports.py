@@ -17,6 +17,12 @@ METHOD = "in brackets: 95% bootstrap intervals over passages or documents"
 # The headings of the two tables for generated text.
 ROW_BY_ROW = "row by row"
 POOLED = "pooled targets"
+# The ways to ask a model that was not fine-tuned (zero_shot.py), from the best to the worst.
+SCORERS = {
+    "next": "the head that the objective next trained",
+    "next-sentence": "BERT's own head for whether one text follows another, which mostly notices the topic",
+    "connective": "how likely the connective is as the word for a [MASK] between the two events",
+}
 
 Summary = dict[str, Any]  # n, each score, and their intervals
 
@@ -109,7 +115,7 @@ def _baselines(answers: list[Answer], metric: Metric) -> dict[str, list[str]]:
     return baselines
 
 
-def _scores(heading: str, model: Counted, trivial: dict[str, Counted], formula: Formula) -> Report:
+def beside_baselines(heading: str, model: Counted, trivial: dict[str, Counted], formula: Formula) -> Report:
     # EIGEN's Table 2 covers the forward relations only, so the baselines are also given for those.
     forward = [i for i, answer in enumerate(model.answers) if "forward" in answer.groups]
     baselines = {}
@@ -128,14 +134,18 @@ def score(answers: list[Answer], metric: Metric) -> Report:
     baselines = _baselines(answers, metric)
     model = count(metric, answers, predictions)
     trivial = {name: count(metric, answers, texts) for name, texts in baselines.items()}
-    report = _scores(ROW_BY_ROW if metric.generative else "", model, trivial, metric.formula)
+    report = beside_baselines(ROW_BY_ROW if metric.generative else "", model, trivial, metric.formula)
     if metric.generative:
         pool = pooled(answers)
         model = recount(metric, model, pool, predictions)
         trivial = {name: recount(metric, trivial[name], pool, texts) for name, texts in baselines.items()}
-        report = with_pooled(report, _scores(POOLED, model, trivial, metric.formula))
+        report = with_pooled(report, beside_baselines(POOLED, model, trivial, metric.formula))
     settings = f"{metric.settings}; {METHOD}"
     return Report(report.result | {"settings": settings}, f"{report.text}\n{settings}")
+
+
+def with_scorer(report: Report, scorer: str) -> Report:
+    return Report(report.result | {"scorer": scorer}, f"{report.text}\nscorer: {scorer}, {SCORERS[scorer]}")
 
 
 def tokens(best: list[tuple[str, float]]) -> Report:
