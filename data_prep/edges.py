@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data_prep.datasets import aser, edge_lists
 from data_prep.reading import json_object, numbered
+from data_prep.tables import HEADER_WITHIN
 from data_prep.walks import read_walks
 from minicoco.graph import CONNECTIVES
 from minicoco.support.messages import InputError, say
@@ -40,11 +43,11 @@ def _every_link(path: Path) -> Iterator["Link"]:
 def _holds_walks(path: Path) -> bool:
     if aser.is_database(path):
         return False
-    _, first_line = next(numbered(path), (0, ""))
-    try:
-        return "events" in json_object(first_line)
-    except ValueError:
-        return False
+    # Not only the first line counts, so that a stray one above walks is named as what is wrong.
+    for _, line in islice(numbered(path), HEADER_WITHIN):
+        with suppress(ValueError):
+            return "events" in json_object(line)
+    return False
 
 
 def typed_link(text: str) -> "Link":

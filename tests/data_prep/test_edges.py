@@ -25,6 +25,7 @@ def test_walks_tables_and_json_lines_give_each_link_once_in_their_order(tmp_path
         ("a\tCo_Occurrence\tb", "no edge with a connective"),
         ("a\tso\tb\nb\tthus\tc", "line 2: unknown relation"),
         ('{"events": ["a", "b"]}', "line 1: the field 'relations' is missing"),
+        ('# mine\n{"events": ["a", "b"], "relations": ["so"]}', "line 1: expected one JSON object"),
     ],
 )
 def test_a_file_with_nothing_to_ask_is_refused(tmp_path, content, message):
