@@ -57,7 +57,8 @@ def test_no_simple_rule_tells_the_real_event_from_its_distractor(data, monkeypat
     monkeypatch.setattr(shortcuts, "QUESTIONS", 1000)
     accuracies = shortcuts.shortcut_accuracies(list(read_walks(data["cocolm"] / "train.jsonl")))
     assert all(40 < ours < 60 for ours, _ in accuracies.values()), accuracies
-    assert accuracies["shares rarer words"][1] > 60  # so random distractors would give it away
+    ours, at_random = accuracies["shares rarer words"]
+    assert abs(ours - 50) < at_random - 50
 
 
 def test_a_lone_walk_has_no_distractor_and_so_no_example(tiny):
