@@ -1,6 +1,7 @@
 """Where the model runs: the device, and its precision."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from minicoco.packing import Batch
-from minicoco.support.messages import InputError
+from minicoco.support.messages import InputError, say
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -16,6 +17,13 @@ PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float
 def choose() -> torch.device:
     """This rank's GPU if there is one. CUDA_VISIBLE_DEVICES= hides them all."""
     if not torch.cuda.is_available():
+        are_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+        if shutil.which("nvidia-smi") and not are_hidden:  # that program comes with NVIDIA's driver
+            say(
+                f"warning: torch {torch.__version__} can use no GPU here, so this runs on the CPU. If "
+                "nvidia-smi lists one, install a torch built for the CUDA version that it shows, or for an "
+                "older one: https://pytorch.org/get-started/locally/"
+            )
         return torch.device("cpu")
     index = int(os.environ.get("LOCAL_RANK", 0))
     if index >= torch.cuda.device_count():
@@ -34,6 +42,15 @@ def dtype(device: torch.device, precision: str | None = None) -> torch.dtype:
     if precision is None and device.type == "cuda":
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     return PRECISIONS[precision or "fp32"]
+
+
+def describe(device: torch.device, ranks: int, precision: str | None) -> str:
+    """As in "NVIDIA H200, 8 ranks, in bf16"."""
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
+    names_of_types = {kind: short for short, kind in PRECISIONS.items()}
+    return (
+        f"{name}, {ranks} {'rank' if ranks == 1 else 'ranks'}, in {names_of_types[dtype(device, precision)]}"
+    )
 
 
 def autocast(device: torch.device, precision: str | None = None) -> torch.autocast:

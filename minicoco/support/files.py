@@ -12,10 +12,11 @@ import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from minicoco.support.messages import InputError
+from minicoco.support.messages import InputError, say
 
 Records = Iterable[dict[str, Any]]
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -99,9 +100,17 @@ def locked(path: Path, name: Path) -> Iterator[IO[bytes]]:
             is_ours = os.path.samestat(os.fstat(file.fileno()), path.stat())
         except (BlockingIOError, PermissionError, FileNotFoundError):
             is_ours = False
+        except OSError:  # some file systems have no locks, such as Lustre mounted without them
+            _warn_of_no_locks()
+            is_ours = True
         if not is_ours:
             raise InputError(f"{name} is in use by a running process")
         yield file
+
+
+@cache  # so that it is said once
+def _warn_of_no_locks() -> None:
+    say("warning: this file system has no locks, so take care that no other command writes the same output")
 
 
 @contextmanager

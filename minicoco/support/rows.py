@@ -6,6 +6,9 @@ from typing import NamedTuple
 # A slot pays for the matrix products, and for attention, whose cost grows with the width of its
 # row. At about this width the two are equal.
 BREAK_EVEN = 1500
+# cuDNN's attention works on tiles of this many keys. If a row ends halfway through a tile, the mask
+# misses the other half, and gradients can be NaN (pytorch/pytorch#196678). So fixed rows are whole tiles.
+TILE = 128
 
 
 class Layout(NamedTuple):
@@ -16,10 +19,10 @@ class Layout(NamedTuple):
 
 def fill_rows(sizes: list[int], fixed: bool) -> Layout:
     """Try a dozen widths, and take the cheapest layout. `fixed` keeps to a few shapes."""
-    narrowest = max([*sizes, 128 if fixed else 32])
+    narrowest = max([*sizes, TILE if fixed else 32])
     widths = {int(narrowest * 1.08**i) for i in range(12)}
     if fixed:
-        widths = {round_up(width, bits=3, unit=64) for width in widths}
+        widths = {round_up(width, bits=3, unit=TILE) for width in widths}
     layouts = [_best_fit(sizes, width, fixed) for width in sorted(widths)]
     return min(layouts, key=lambda layout: layout.rows * layout.width * (BREAK_EVEN + layout.width))
 

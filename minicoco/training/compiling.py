@@ -45,7 +45,8 @@ def speed_up(update: Update, scorer: Scorer, mode: str) -> Update:
     if mode == "off":
         return update
     compile_parts(scorer)
-    return graphed(with_cudnn(update)) if mode == "graphs" else with_cudnn(update)
+    update = with_advice(with_cudnn(update))
+    return graphed(update) if mode == "graphs" else update
 
 
 def compile_parts(scorer: Scorer, **options: Any) -> None:
@@ -62,12 +63,27 @@ def compile_parts(scorer: Scorer, **options: Any) -> None:
 
 def with_cudnn(update: Update) -> Update:
     """cuDNN's attention is the fastest on a recent GPU, but plans anew for each shape. So
-    `devices.choose` turns it off, and only steps with fixed shapes turn it on."""
+    `devices.choose` turns it off, and only steps with fixed shapes turn it on. `fill_rows` gives them
+    only widths at which its gradients are sound."""
     backends = [SDPBackend.CUDNN_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
     def run(batches: list[Labelled], counts: Tensor) -> Tensor:
         with sdpa_kernel(backends):
             return update(batches, counts)
+
+    return run
+
+
+def with_advice(update: Update) -> Update:
+    """PyTorch compiles during the first step, and only then finds that the machine lacks a tool."""
+
+    def run(batches: list[Labelled], counts: Tensor) -> Tensor:
+        try:
+            return update(batches, counts)
+        except torch._dynamo.exc.ShortenTraceback as error:  # the base of all failures of the compiler
+            cause = str(getattr(error, "inner_exception", error)).strip().partition("\n")[0]
+            advice = "install Triton and a C compiler, or run with --compile off"
+            raise InputError(f"cannot compile the model; {advice} ({cause:.300})") from None
 
     return run
 

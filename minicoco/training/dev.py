@@ -1,7 +1,7 @@
 """Run a task's objectives on held-out items, for their losses, predictions and scores."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -42,8 +42,11 @@ def predict(
     size: int,
     world: World,
     precision: str | None = None,
+    give_up: Callable[[], bool] = lambda: False,
 ) -> Outcome:
-    """Each item counts once, on one rank, and is masked the same way every time."""
+    """Each item counts once, on one rank, and is masked the same way every time.
+
+    Once `give_up` says so, the remaining items are left out."""
     task = batcher.task
     order = list(range(len(items)))
     if group := task.group:
@@ -58,6 +61,8 @@ def predict(
     scorer.eval()
     firsts = range(0, len(mine), size)
     for first in tqdm(firsts, unit="batch", delay=2, leave=False, disable=world.rank > 0 or None):
+        if give_up():
+            break
         encoded = [batcher.examples(items[i], Random(i)) for i in mine[first : first + size]]
         labelled = batcher.batch(encoded)
         with devices.autocast(world.device, precision):

@@ -15,12 +15,12 @@ from minicoco.checkpoint import Checkpoint
 from minicoco.model import Transformer
 from minicoco.runtime import devices
 from minicoco.settings import Settings
-from minicoco.support.messages import InputError
+from minicoco.support.messages import InputError, say
 from minicoco.task import Task
-from minicoco.training import compiling
+from minicoco.training import compiling, workers
 from minicoco.training.batches import Batcher, Labelled
 from minicoco.training.mistakes import check_heads
-from minicoco.training.ranks import World, catching_signals
+from minicoco.training.ranks import Signals, World
 from minicoco.training.recorder import Recorder
 from minicoco.training.rehearsal import rehearse
 from minicoco.training.run_folder import RunFolder, TrainingState
@@ -120,6 +120,7 @@ def train(
     rehearse(scorer.eval(), batcher, is_divided)
     scorer.to(device).train()
     freeze(model, settings)
+    say(f"training on {devices.describe(device, world.size, settings.precision)}, with --compile {mode}")
 
     in_fp16 = devices.dtype(device, settings.precision) == torch.float16
     scaler = torch.GradScaler(device.type, enabled=in_fp16)
@@ -128,9 +129,14 @@ def train(
     weights = torch.tensor([float(objective.weight) for objective in task.objectives], device=device)
     update = compiling.speed_up(make_update(net, weights, state, settings, world), scorer, mode)
 
-    recorder = Recorder(folder, state, checkpoint, scorer, batcher, dev, settings, world)
-    with recorder.resuming(steps, math.ceil(steps_per_epoch)) as remaining, catching_signals(world) as caught:
-        data_of_steps = Steps(batcher, items, settings, world).stream(remaining)
+    signals = Signals(world)
+    recorder = Recorder(folder, state, checkpoint, scorer, batcher, dev, settings, world, signals)
+    make_step = Steps(batcher, items, settings, world).__getitem__
+    with (
+        recorder.resuming(steps, math.ceil(steps_per_epoch)) as remaining,
+        signals.catching(),
+        workers.ahead(make_step, remaining, workers.how_many(device)) as data_of_steps,
+    ):
         for step, data in zip(remaining, data_of_steps, strict=True):
             # A mean of the ranks' means would favour the rank with fewer targets, so count them all first.
             counts = world.sum(torch.tensor(data.counts)).clamp(min=1).float()
@@ -141,10 +147,9 @@ def train(
 
             result = update([batch.map(to_device) for batch in data.batches], to_device(counts))
 
-            stop = caught()
-            recorder.after_step(result, rate, data.cut, stop)
-            if stop:
-                return step + 1 == steps
+            recorder.after_step(result, rate, data.cut)
+            if recorder.stopping:
+                return False
     return True
 
 
@@ -155,4 +160,5 @@ def _distribute(scorer: Scorer, batcher: Batcher, device: torch.device) -> DDP:
     for parameter in scorer.parameters():
         parameter.requires_grad_(parameter.grad is not None)
     scorer.zero_grad()
-    return DDP(scorer)
+    # The gradients then stay in the buffers that DDP exchanges, which saves copying them back.
+    return DDP(scorer, gradient_as_bucket_view=True)

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -49,28 +49,51 @@ def join() -> Iterator[World]:
     if "RANK" not in os.environ:
         yield World(device)
         return
-    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    _connect("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    # Leaving in good order waits for the other ranks. After an error they may never come, and the message
+    # would wait too. So a rank that fails just ends, and torchrun then ends the others.
     try:
         yield World(device, dist.get_rank(), dist.get_world_size())
+    except SystemExit:  # no error: all ranks stop together after a signal
+        dist.destroy_process_group()
+        raise
     except RuntimeError as error:  # gloo's has no type of its own
         if "by peer" not in str(error):
             raise
         raise InputError("another rank stopped; see its message") from None
-    finally:
-        dist.destroy_process_group()
+    dist.destroy_process_group()
 
 
-@contextmanager
-def catching_signals(world: World) -> Iterator[Callable[[], bool]]:
-    """Ctrl-C and SIGTERM should not lose work, so note them and let the loop finish its step.
-
-    This yields a function that tells whether any rank has had one. All ranks must call it together."""
-    caught: list[int] = []
-    before = {}
-    for number in (signal.SIGINT, signal.SIGTERM):
-        before[number] = signal.signal(number, lambda number, _: caught.append(number))
+def _connect(backends: str) -> None:
     try:
-        yield lambda: bool(world.sum(torch.tensor(len(caught))))
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        dist.init_process_group(backends)
+    except RuntimeError as error:
+        if "gloo" not in str(error).lower():
+            raise
+        # Gloo goes by the machine's name, which often stands for an address that only it can reach.
+        advice = "set GLOO_SOCKET_IFNAME to the network interface that joins the machines, such as eth0"
+        raise InputError(f"the ranks cannot connect; {advice} ({str(error).strip()})") from None
+
+
+@dataclass
+class Signals:
+    """Ctrl-C and SIGTERM should not lose work, so note them and let the loop finish its step."""
+
+    world: World
+    caught: bool = False  # by this rank
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        def note(*_: object) -> None:
+            self.caught = True
+
+        before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def caught_by_any_rank(self) -> bool:
+        """All ranks must ask together."""
+        return bool(self.world.sum(torch.tensor(int(self.caught))))

@@ -16,7 +16,7 @@ from minicoco.settings import Settings
 from minicoco.support.messages import InputError, say
 from minicoco.training.batches import Batcher
 from minicoco.training.dev import dev_scores, predict
-from minicoco.training.ranks import World
+from minicoco.training.ranks import Signals, World
 from minicoco.training.run_folder import RunFolder, TrainingState
 from minicoco.training.scorer import Scorer
 
@@ -33,6 +33,7 @@ class Recorder:
     dev: Sequence[Any]
     settings: Settings
     world: World
+    signals: Signals
 
     @contextmanager
     def resuming(self, steps: int, steps_per_epoch: int) -> Iterator[range]:
@@ -42,6 +43,7 @@ class Recorder:
         self.save_every = self.settings.save_every or (10_000 if self.world.device.type == "cuda" else 200)
         self.writes = self.world.rank == 0
         self.cut = 0  # on this rank, since the ranks last added theirs up
+        self.stopping = False  # whether the ranks have agreed to stop for a signal
 
         self.folder.restore(self.state)
         progress = self.state.progress
@@ -53,6 +55,8 @@ class Recorder:
             self.folder.rewind_log(progress)
         if progress.step and not all(self.world.gather(self.folder.has_model)):
             self._replace_lost_model()
+        if progress.interrupted:
+            self._score_and_save(self._dev_is_due(), saves=True)
 
         self.started = time.perf_counter() - progress.seconds
         with tqdm(
@@ -63,23 +67,21 @@ class Recorder:
         if progress.cut:
             limit = self.checkpoint.config.max_length
             say(f"{progress.cut} examples were cut to fit the model's {limit} positions")
-        if progress.step == steps:
+        if progress.step == steps and not self.stopping:
             why = "" if progress.best is None or progress.exported == steps else ", the best on dev"
             say(f"the model is in {self.folder.path}, from step {progress.exported} of {steps}{why}")
 
-    def after_step(self, result: Tensor, rate: float, cut: int, stop: bool) -> None:
-        """`result` is what the update returned, and `stop` says that the run is about to be interrupted."""
+    def after_step(self, result: Tensor, rate: float, cut: int) -> None:
+        """`result` is what the update returned. If this sets `stopping`, the run is saved and must end."""
         progress = self.state.progress
         progress.step += 1
         self.cut += cut
         self.bar.update()
+        self.stopping = self.signals.caught_by_any_rank()
 
-        def is_due(every: int) -> bool:
-            return progress.step % every == 0 or progress.step == self.steps
-
-        logs = is_due(self.settings.log_every)
-        evaluates = is_due(self.eval_every) and bool(self.dev)
-        saves = is_due(self.save_every) or stop
+        logs = self._is_due(self.settings.log_every)
+        evaluates = self._dev_is_due()
+        saves = self._is_due(self.save_every) or self.stopping
         if not (logs or evaluates or saves):
             return  # and so nothing waits for the GPU
 
@@ -88,15 +90,37 @@ class Recorder:
         progress.seconds = time.perf_counter() - self.started
         if logs and self.writes:
             self._log(losses, rate)
-        # The folder's model is the best on dev or, while there is no dev score, the latest.
-        is_best = evaluates and self._score_dev()
+        self._score_and_save(evaluates, saves)
+
+    def _is_due(self, every: int) -> bool:
+        step = self.state.progress.step
+        return step % every == 0 or step == self.steps
+
+    def _dev_is_due(self) -> bool:
+        return bool(self.dev) and self._is_due(self.eval_every)
+
+    def _score_and_save(self, evaluates: bool, saves: bool) -> None:
+        """The folder's model is the best on dev or, while there is no dev score, the latest."""
+        progress = self.state.progress
+        is_best = evaluates and not self.stopping and self._score_dev()
+        progress.interrupted = self.stopping
+        if self.stopping:
+            # torchrun kills a rank 30 s after a signal. So first write the file that holds all the work.
+            # If there is no time for the rest, resuming makes up for it.
+            self._save()
+            if progress.best is None:
+                self._export()
+            return
         if is_best or (saves and progress.best is None):
             self._export()
         if saves:
-            progress.cut += sum(self.world.gather(self.cut))
-            self.cut = 0
-            if self.writes:
-                self.folder.save(self.state)
+            self._save()
+
+    def _save(self) -> None:
+        self.state.progress.cut += sum(self.world.gather(self.cut))
+        self.cut = 0
+        if self.writes:
+            self.folder.save(self.state)
 
     def _check_finite(self, losses: list[float], norm: float, weights_too: bool) -> None:
         step = self.state.progress.step
@@ -128,13 +152,24 @@ class Recorder:
             say(f"step {progress.step}/{self.steps}: loss {record['loss']:.3f}")
 
     def _score_dev(self) -> bool:
-        """Log the dev scores, and return whether they are the best so far."""
+        """Log the dev scores, and return whether they are the best so far. A signal cuts this short."""
         settings = self.settings
         progress = self.state.progress
         size = settings.micro_batch_size or math.ceil(settings.batch_size / self.world.size)
         with torch.compiler.set_stance("force_eager"):
             batcher = self.batcher.without_padding()
-            outcome = predict(self.scorer, batcher, self.dev, size, self.world, settings.precision)
+            outcome = predict(
+                self.scorer,
+                batcher,
+                self.dev,
+                size,
+                self.world,
+                settings.precision,
+                lambda: self.signals.caught,
+            )
+        self.stopping = self.signals.caught_by_any_rank()
+        if self.stopping:
+            return False
         scores = dev_scores(outcome, self.scorer.objectives)
         if self.writes:
             self.folder.log({"step": progress.step} | scores)
@@ -159,5 +194,4 @@ class Recorder:
             progress.best = None
             self._score_dev()
         self._export()
-        if self.writes:
-            self.folder.save(self.state)
+        self._save()

@@ -32,6 +32,7 @@ class Progress:
     exported: int | None = None  # the step whose weights the folder's model has
     cut: int = 0  # examples that lost text to the model's length limit
     log_bytes: int = 0  # the length of the log at the last save
+    interrupted: bool = False  # saved in haste, before this step's dev score and export
 
 
 @dataclass

@@ -4,20 +4,17 @@ The order comes from (seed, epoch), and an item's masks from (seed, its place in
 over between steps, so any process can build any step: resuming is exact, for any number of ranks.
 """
 
-import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from torch.utils.data import DataLoader
 
 from minicoco.packing import Example
 from minicoco.settings import Settings
-from minicoco.support.messages import InputError
 from minicoco.task import Task
 from minicoco.training.batches import Batcher, Labelled
 from minicoco.training.ranks import World
@@ -111,33 +108,3 @@ class Steps:
         batches = [self.batcher.batch(part) for part in parts or [[]]]
         cut = sum(example.cut for item in encoded for example in item)
         return Step(batches, self.batcher.count(encoded), cut)
-
-    def stream(self, steps: range) -> Iterator[Step]:
-        """Beside a GPU, worker processes prepare steps ahead. A CPU needs its cores for the model."""
-        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        workers = min(8, cores - 1) if self.world.device.type == "cuda" else 0
-        if workers < 1:
-            return map(self.__getitem__, steps)
-        loader: DataLoader[Any] = DataLoader(
-            cast(Any, steps),
-            batch_size=None,
-            collate_fn=self._step_or_error,
-            num_workers=workers,
-            multiprocessing_context="fork",
-            # In a process group of its own, a worker outlives Ctrl-C until the loop has saved.
-            worker_init_fn=lambda _: os.setpgrp(),
-        )
-        return map(_raise_if_error, loader)
-
-    def _step_or_error(self, step: Any) -> Step | InputError:
-        """PyTorch adds a traceback to the message of an error that a worker raises, so return it instead."""
-        try:
-            return self[step]
-        except InputError as error:
-            return error
-
-
-def _raise_if_error(step: Step | InputError) -> Step:
-    if isinstance(step, InputError):
-        raise step
-    return step

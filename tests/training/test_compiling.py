@@ -7,6 +7,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 import train
 from minicoco.checkpoint import Checkpoint
 from minicoco.settings import Settings
+from minicoco.support.messages import InputError
 from minicoco.training import compiling
 from minicoco.training.ranks import World
 from tests.processes import assert_same_log
@@ -28,6 +29,21 @@ def test_an_epoch_compiles_whole_and_once(command, tmp_path, monkeypatch, task, 
         train.main(arguments)
     assert counter.frame_count == programs
     assert_same_log(tmp_path / "parts", tmp_path / "off", rel=1e-3)
+
+
+@pytest.mark.parametrize("lacks", ["triton installation", "C compiler"])
+def test_a_missing_tool_is_named_and_the_run_starts_without_compiling(command, tmp_path, monkeypatch, lacks):
+    def backend(*_):
+        from torch._inductor.exc import TritonMissing
+
+        raise TritonMissing(None) if "triton" in lacks else RuntimeError("Failed to find C compiler.\nMore")
+
+    torch.compiler.reset()
+    monkeypatch.setattr(compiling, "compile_parts", partial(compiling.compile_parts, backend=backend))
+    with pytest.raises(InputError, match=rf"^cannot compile the model; .* --compile off \(.*{lacks}.*\)$"):
+        train.main(command("eigen", tmp_path, "--compile parts"))
+    train.main(command("eigen", tmp_path, "--compile off --max-steps 1"))
+    assert (tmp_path / "model.safetensors").exists()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Kills, signals, full disks and wrong folders: nothing that was saved is lost."""
 
+import errno
+import fcntl
 import json
 import os
 import resource
@@ -7,7 +9,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, contextmanager, redirect_stderr
 from io import StringIO
 
@@ -18,10 +19,13 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 import train
+from minicoco.checkpoint import Checkpoint
+from minicoco.support import files
 from minicoco.support.messages import InputError
 from minicoco.training import loop, run_folder
 from minicoco.training.scorer import Scorer
 from tests.builders import read_rows, write_rows
+from tests.pausing import PAUSE
 from tests.processes import ROOT, contents, fail_at, launcher, log_of, moments, weights
 
 
@@ -30,31 +34,80 @@ def assert_same_bits(out, other):
     assert log_of(out) == log_of(other) and contents(out).keys() == contents(other).keys()
 
 
+def saved_step(out):
+    with safe_open(out / run_folder.RESUME, "pt") as file:
+        return json.loads(file.metadata()["progress"])["step"]
+
+
 @contextmanager
-def under_way(arguments, out):
-    """A process that has logged ten steps."""
-    with subprocess.Popen([sys.executable, *arguments], cwd=ROOT) as process:
-        while not (out / "log.jsonl").exists() or (out / "log.jsonl").read_text().count("\n") < 10:
-            assert process.poll() is None
-            time.sleep(0.005)
-        yield process
+def paused(arguments, ranks=1):
+    """A run that waits after PAUSE steps, and the ids of its ranks and workers. After the block it goes
+    on, and all of them must end, since each holds its output open."""
+    command = [sys.executable, *(launcher(ranks) if ranks > 1 else []), "-m", "tests.pausing", *arguments]
+    process = subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    try:
+        lines = [process.stdout.readline() for _ in range(ranks)]
+        assert all(lines), "the run ended before its pause"
+        yield process, [int(word) for line in lines for word in line.split()]
+    except BaseException:
+        process.terminate()
+        raise
+    finally:
+        process.communicate(timeout=300)
 
 
-@pytest.mark.parametrize(
-    ("task", "stop"), [("cocolm", signal.SIGKILL), ("eigen", signal.SIGINT), ("cocolm", signal.SIGTERM)]
-)
+@pytest.mark.parametrize(("task", "stop"), [("cocolm", signal.SIGKILL), ("eigen", signal.SIGINT)])
 def test_a_stopped_run_resumes_to_the_same_bits(command, tmp_path, task, stop):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    options = "--max-steps 60 --eval-every 25 --save-every 7 --dropout 0.1"
+    options = "--max-steps 20 --eval-every 9 --save-every 7 --dropout 0.1"
     train.main(command(task, whole, options))
-    with under_way(["train.py", *command(task, broken, options)], broken) as process:
-        process.send_signal(signal.SIGSTOP)
+    with paused(command(task, broken, options)) as (process, _):
         with pytest.raises(InputError, match="in use"):
             train.main(command(task, broken, options))
         process.send_signal(stop)
-        process.send_signal(signal.SIGCONT)
     assert process.returncode == (-9 if stop == signal.SIGKILL else 130)
     train.main(command(task, broken, options))
+    assert_same_bits(broken, whole)
+
+
+def terminate():
+    signal.raise_signal(signal.SIGTERM)
+
+
+@pytest.mark.parametrize("last", [False, True])
+def test_a_signal_puts_off_the_dev_score_until_the_run_resumes(command, tmp_path, monkeypatch, last):
+    """It comes during the second step, or while the last one is being scored."""
+    whole, broken, options = tmp_path / "whole", tmp_path / "broken", "--eval-every 2"
+    train.main(command("eigen", whole, options))
+    dev_batches, forward = [], Scorer.forward
+
+    def counting(scorer, batch):
+        if not scorer.training and log_of(broken)[-1]["step"] == (4 if last else 2):
+            dev_batches.append(batch)
+            terminate()
+        return forward(scorer, batch)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
+        patch.setattr(Scorer, "forward", counting)
+        if not last:
+            fail_at(patch, loop, "learning_rate", 2, terminate)
+        train.main(command("eigen", broken, options))
+    assert (saved_step(broken), len(dev_batches)) == ((4, 1) if last else (2, 0))
+    assert "dev_loss" not in log_of(broken)[-1]
+    train.main(command("eigen", broken, options))
+    assert_same_bits(broken, whole)
+
+
+def test_after_a_signal_the_resume_file_is_written_before_the_model(command, tmp_path, monkeypatch):
+    """The time runs out just as the model is to be written."""
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    train.main(command("eigen", whole))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        fail_at(patch, loop, "learning_rate", 3, terminate)
+        fail_at(patch, Checkpoint, "save", 1, lambda: 1 / 0)
+        train.main(command("eigen", broken))
+    assert saved_step(broken) == 3
+    train.main(command("eigen", broken))
     assert_same_bits(broken, whole)
 
 
@@ -83,13 +136,27 @@ def test_a_kill_inside_any_write_resumes_to_the_same_bits(command, tmp_path, mon
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_to_torchrun_saves_the_last_step(command, tmp_path, stop):
+def test_a_signal_under_torchrun_saves_the_last_step(command, tmp_path, monkeypatch, stop):
+    """Ctrl-C reaches torchrun alone, which passes it on. Slurm sends SIGTERM to every process."""
+    monkeypatch.setenv("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "300")
     arguments = command("eigen", tmp_path, "--max-steps 100000 --save-every 100000")
-    with under_way([*launcher(2), "train.py", *arguments], tmp_path) as process:
+    with paused(arguments, ranks=2) as (process, ranks_and_workers):
+        assert len(ranks_and_workers) == 6
+        for target in ranks_and_workers if stop == signal.SIGTERM else ():
+            os.kill(target, stop)
         process.send_signal(stop)
-    with safe_open(tmp_path / run_folder.RESUME, "pt") as file:
-        assert json.loads(file.metadata()["progress"])["step"] == log_of(tmp_path)[-1]["step"] >= 10
-    assert weights(tmp_path)
+    assert saved_step(tmp_path) == log_of(tmp_path)[-1]["step"] > PAUSE and weights(tmp_path)
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks_is_used_after_one_warning(command, tmp_path, monkeypatch, capsys, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "lockf", refuse)
+    files._warn_of_no_locks.cache_clear()
+    train.main(command("eigen", tmp_path, "--max-steps 1"))
+    assert saved_step(tmp_path) == 1 and capsys.readouterr().err.count("has no locks") == 1
 
 
 @contextmanager
@@ -108,6 +175,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_good(command, tmp_path, monkeypa
     whole, broken, options = tmp_path / "whole", tmp_path / "broken", "--save-every 2 --eval-every 2"
     options += " --no-freeze-embeddings"  # so that the resume file is far larger than the model
     train.main(command("eigen", whole, options))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # the limit would cut a late import's cache short
     with capsys.disabled(), redirect_stderr(StringIO()), ExitStack() as stack:
         disk = disk_with_room_for((whole / file).stat().st_size * 3 // 5)
         fail_at(monkeypatch, loop, "learning_rate", 3, lambda: stack.enter_context(disk))

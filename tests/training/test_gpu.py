@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.testing import assert_close
 
 import generate
@@ -11,6 +12,7 @@ import train
 from minicoco.checkpoint import Checkpoint
 from minicoco.runtime import devices
 from minicoco.settings import Decoding
+from minicoco.support.rows import fill_rows
 from minicoco.training import compiling, loop
 from tests import made_up
 from tests.builders import build_model, read_rows
@@ -51,6 +53,29 @@ def test_amp_gradients_with_cudnn_attention_follow_fp32(tmp_path, family):
         assert (compiling.with_cudnn(gradient)([], None) - exact).norm() < 0.03 * exact.norm()
 
 
+def attention_gradient(width):
+    """Of rows whose scores all lie near -100, so that a key which the mask missed would overflow."""
+    device = devices.choose()
+    torch.manual_seed(0)
+    q, k, v = 0.1 * torch.randn(3, 2, 4, width, 64, device=device)
+    q[..., 0] = 20
+    k[..., 0] = -40
+    q, k, v = (x.bfloat16().requires_grad_() for x in (q, k, v))
+    mask = torch.ones(2, 1, width, width, dtype=torch.bool, device=device).tril()
+    attend = compiling.with_cudnn(lambda *_: F.scaled_dot_product_attention(q, k, v, attn_mask=mask))
+    return torch.stack(torch.autograd.grad(attend([], None).float().square().sum(), (q, k, v)))
+
+
+@pytest.mark.parametrize("size", [190, 310])  # these would fit best in rows of 192 and 320
+def test_cudnn_attention_has_finite_gradients_at_the_width_of_fixed_rows(size):
+    assert attention_gradient(fill_rows([size, size], fixed=True).width).isfinite().all()
+
+
+@pytest.mark.xfail(reason="the fault that fixed rows avoid; only some GPUs and versions of cuDNN have it")
+def test_cudnn_attention_has_finite_gradients_at_an_odd_multiple_of_64():
+    assert attention_gradient(192).isfinite().all()
+
+
 @pytest.mark.parametrize(("task", "precision"), [("cocolm", "bf16"), ("eigen", "bf16"), ("eigen", "fp16")])
 def test_amp_in_cuda_graphs_follows_plain_fp32(command, tmp_path, task, precision):
     torch.compiler.reset()
@@ -74,8 +99,9 @@ def test_graphs_resume_and_draw_the_dropout_of_each_step(command, tmp_path, monk
 
 
 def test_nccl_and_ddp_on_every_gpu(command, tmp_path):
-    train.main(command("cocolm", tmp_path / "plain", f"{RUN} --dropout 0 --compile off"))
-    options = f"{RUN} --dropout 0 --compile parts --micro-batch-size 16"
+    options = f"{RUN} --dropout 0 --freeze-layers 1"
+    train.main(command("cocolm", tmp_path / "plain", f"{options} --compile off"))
+    options += " --compile parts --micro-batch-size 16"
     torchrun(torch.cuda.device_count(), command("cocolm", tmp_path / "ddp", options))
     assert losses(tmp_path / "ddp") == pytest.approx(losses(tmp_path / "plain"), rel=0.01)
 

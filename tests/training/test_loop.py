@@ -10,13 +10,14 @@ from minicoco import cocolm, eigen
 from minicoco.checkpoint import Checkpoint
 from minicoco.packing import Example
 from minicoco.settings import Settings
+from minicoco.support.messages import InputError
 from minicoco.task import Objective
 from minicoco.training import loop, ranks
 from minicoco.training.batches import Batcher
 from minicoco.training.ranks import World
 from minicoco.training.scorer import Scorer
 from tests.builders import read_rows, write_rows
-from tests.processes import log_of, moments, python
+from tests.processes import log_of, moments, python, stop, weights
 
 CPU = torch.device("cpu")
 
@@ -68,7 +69,7 @@ def test_both_auxiliary_heads_learn_a_made_up_rule(command, tmp_path, family):
 
 
 def test_weights_that_no_objective_uses_are_kept_from_ddp(tiny, monkeypatch):
-    monkeypatch.setattr(loop, "DDP", lambda module: module)
+    monkeypatch.setattr(loop, "DDP", lambda module, **_: module)
     source = Checkpoint(tiny["bert"])
     task = cocolm.task(source.tokenizer, without=["relation", "cooccurrence"])
     scorer = loop._distribute(Scorer(source.load(), task.objectives), Batcher(task, [], causal=False), CPU)
@@ -76,6 +77,35 @@ def test_weights_that_no_objective_uses_are_kept_from_ddp(tiny, monkeypatch):
         "pooler.weight",
         "pooler.bias",
     ]
+
+
+@pytest.mark.parametrize("task", ["cocolm", "eigen"])
+def test_frozen_layers_stay_as_they_are_also_over_a_resume(command, tiny, tmp_path, task):
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    train.main(command(task, whole, "--freeze-layers 1 --dropout 0.1"))
+    before = Checkpoint(tiny["bert" if task == "cocolm" else "gpt2"]).load().state_dict()
+    after = Checkpoint(whole).load().state_dict()
+    unchanged = {name for name in before if torch.equal(before[name], after[name])}
+    assert unchanged == {name for name in before if name.startswith(("embeddings.", "blocks.0."))}
+    assert not {f"exp_avg/{name}" for name in unchanged} & moments(whole).keys()
+
+    stop(command(task, broken, "--freeze-layers 1 --dropout 0.1 --save-every 2"))
+    with pytest.raises(InputError, match="freeze_layers was 1"):
+        train.main(command(task, broken, "--freeze-layers 0"))
+    train.main(command(task, broken))
+    assert_close(weights(broken) | moments(broken), weights(whole) | moments(whole), atol=0, rtol=0)
+
+
+def test_freezing_every_layer_is_refused_and_leaves_the_folder_free(command, tmp_path):
+    with pytest.raises(InputError, match="must leave one of the model's 2 layers"):
+        train.main(command("eigen", tmp_path, "--freeze-layers 2"))
+    train.main(command("eigen", tmp_path, "--freeze-layers 1 --max-steps 1"))
+    assert weights(tmp_path)
+
+
+def test_a_run_says_what_it_runs_on(command, tmp_path, capsys):
+    train.main(command("eigen", tmp_path, "--max-steps 1"))
+    assert "training on the CPU, 1 rank, in fp32, with --compile off\n" in capsys.readouterr().err
 
 
 def test_the_rate_warms_up_and_decays():

@@ -1,10 +1,14 @@
 """However a step is divided over ranks and micro-batches, it is the same step."""
 
+from contextlib import nullcontext
 from itertools import combinations
 
 import pytest
+import torch.distributed as dist
 
 import train
+from minicoco.support.messages import InputError
+from minicoco.training import ranks
 from tests import made_up
 from tests.processes import assert_same_run, stop, torchrun
 
@@ -12,12 +16,12 @@ OBJECTIVES = ["mlm", "relation", "cooccurrence"]
 WITHOUT = [
     " ".join(f"--without {x}" for x in names) for n in range(3) for names in combinations(OBJECTIVES, n)
 ]
-RUNS = [("eigen", ""), *(("cocolm", without) for without in WITHOUT)]
+RUNS = [("eigen", ""), ("cocolm", "--freeze-layers 1"), *(("cocolm", without) for without in WITHOUT)]
 EXACT = "--dropout 0 --clip 1e9"
 
 
-@pytest.mark.parametrize(("ranks", "batch", "micro"), [(1, 7, 1), (2, 7, 3), (3, 2, 5)])
-def test_every_subset_of_objectives_gives_the_same_update(command, tiny, tmp_path, ranks, batch, micro):
+@pytest.mark.parametrize(("size", "batch", "micro"), [(1, 7, 1), (2, 7, 3), (3, 2, 5)])
+def test_every_subset_of_objectives_gives_the_same_update(command, tiny, tmp_path, size, batch, micro):
     """Shares are unequal, some have no target for an objective, and of three ranks one has no example."""
     runs = [command(task, "OUT", options) for task, options in RUNS]
     # Fine-tuning leaves the vocabulary head unused.
@@ -34,7 +38,38 @@ def test_every_subset_of_objectives_gives_the_same_update(command, tiny, tmp_pat
 
     stop(arguments(len(runs) - 1, "split"))
     split = ["\n".join(arguments(i, "split", f"--micro-batch-size {micro}")) for i in range(len(runs))]
-    torchrun(ranks, split, script=["-m", "tests.many_runs"])
+    torchrun(size, split, script=["-m", "tests.many_runs"])
     for i in range(len(runs)):
         train.main(arguments(i, "plain"))
         assert_same_run(tmp_path / f"split{i}", tmp_path / f"plain{i}")
+
+
+@pytest.fixture
+def departures(monkeypatch):
+    """Plays a rank under torchrun, and lists each time that it waits for the others in order to leave."""
+    calls = []
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setattr(dist, "init_process_group", lambda _: None)
+    monkeypatch.setattr(dist, "get_rank", lambda: 0)
+    monkeypatch.setattr(dist, "get_world_size", lambda: 2)
+    monkeypatch.setattr(dist, "destroy_process_group", lambda: calls.append("waited"))
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("ending", "waits"), [(None, True), (SystemExit, True), (InputError, False), (RuntimeError, False)]
+)
+def test_a_rank_that_fails_does_not_wait_for_the_others(departures, ending, waits):
+    with pytest.raises(ending) if ending else nullcontext(), ranks.join():
+        if ending:
+            raise ending
+    assert len(departures) == waits
+
+
+def test_ranks_that_cannot_connect_are_told_to_name_an_interface(departures, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("Gloo connectFullMesh failed with Connection refused")
+
+    monkeypatch.setattr(dist, "init_process_group", refuse)
+    with pytest.raises(InputError, match="GLOO_SOCKET_IFNAME.*Connection refused"), ranks.join():
+        pass

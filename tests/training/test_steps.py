@@ -1,9 +1,7 @@
-import os
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-import pytest
 import torch
 
 from data_prep.influences import read_influences
@@ -12,7 +10,6 @@ from minicoco import cocolm, eigen
 from minicoco.checkpoint import Checkpoint
 from minicoco.packing import Example
 from minicoco.settings import Settings
-from minicoco.support.messages import InputError
 from minicoco.task import Task
 from minicoco.training.batches import Batcher
 from minicoco.training.ranks import World
@@ -42,26 +39,6 @@ def test_each_epoch_has_every_sample_once_and_a_step_has_few_passages(tiny, data
     first, second = stream[: len(samples)], stream[len(samples) : 2 * len(samples)]
     assert Counter(first) == Counter(second) == Counter(samples) and first != second
     assert 2 < sum(len({sample.passage for sample in batch}) for batch in batches) / len(batches) < 2.6
-
-
-def test_workers_give_the_same_steps_and_a_message_without_a_traceback(monkeypatch):
-    """Workers run only beside a GPU, but do not use it."""
-
-    def encode(item, rng):
-        if item is None:
-            raise InputError("a bad item")
-        return [Example([item, rng.randrange(99)])]
-
-    def stream(items, device):
-        steps = Steps(
-            Batcher(Task(None, encode, []), [], False), items, Settings(2, 0), World(torch.device(device))
-        )
-        return [step.batches[0].batch.grid.token.tolist() for step in steps.stream(range(1, 4))]
-
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    assert stream([5, 6, 7], "cuda") == stream([5, 6, 7], "cpu")
-    with pytest.raises(InputError, match="^a bad item$"):
-        stream([5, None], "cuda")
 
 
 def steps_over(items, settings):
