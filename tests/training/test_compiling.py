@@ -13,7 +13,7 @@ from minicoco.training.ranks import World
 from tests.processes import assert_same_log
 
 
-@pytest.mark.parametrize(("task", "batch", "programs"), [("cocolm", 128, 6), ("eigen", 32, 4)])
+@pytest.mark.parametrize(("task", "batch", "programs"), [("cocolm", 128, 7), ("eigen", 32, 4)])
 def test_an_epoch_compiles_whole_and_once(command, tmp_path, monkeypatch, task, batch, programs):
     """One program each for the embeddings, a block, the last block and every objective."""
     torch.compiler.reset()
