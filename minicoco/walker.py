@@ -18,12 +18,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from random import Random
-from typing import NamedTuple
 
 import numpy as np
 
 from minicoco.graph import Graph, backwards
-from minicoco.support.draws import EdgeLottery, Lottery, Neighbours
+from minicoco.support.draws import EdgeLottery, Lottery, Neighbours, garbage_collection_paused
 
 MAX_HOPS = 5  # edges in the longest walk (§3.1)
 RARE_UP_TO = 5  # sightings in the corpus, for rule 1
@@ -73,7 +72,8 @@ def down_sampling(graph: Graph) -> np.ndarray:
     return np.sqrt(threshold / np.maximum(strength, threshold))
 
 
-class Unpaired(NamedTuple):
+@dataclass(slots=True)
+class Unpaired:
     """A walk for which a positive has been drawn, and which still needs a negative."""
 
     walk: Walk
@@ -135,17 +135,22 @@ class Walker:
     def walks(self, count: int) -> Iterator[Walk]:
         """Walks with their candidates. Some repeat, since removing repeats would flatten the weights."""
         for done in range(0, count, CHUNK):
-            walks = []
-            unpaired = []
-            for _ in range(min(CHUNK, count - done)):
-                path, relations = self.walk()
-                walk = Walk([self.events[event] for event in path], relations)
-                walks.append(walk)
-                positive = self._draw_positive(path)
-                if positive is not None:
-                    unpaired.append(Unpaired(walk, path, positive))
-            self._pair_up(unpaired)
+            with garbage_collection_paused():  # only for speed
+                walks = self._chunk(min(CHUNK, count - done))
             yield from walks
+
+    def _chunk(self, count: int) -> list[Walk]:
+        walks = []
+        unpaired = []
+        for _ in range(count):
+            path, relations = self.walk()
+            walk = Walk([self.events[event] for event in path], relations)
+            walks.append(walk)
+            positive = self._draw_positive(path)
+            if positive is not None:
+                unpaired.append(Unpaired(walk, path, positive))
+        self._pair_up(unpaired)
+        return walks
 
     def _may_join(self, path: list[int], event: int) -> bool:
         return event not in path and not self.edge_of_other.joins(event, path)

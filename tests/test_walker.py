@@ -1,3 +1,4 @@
+import gc
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
@@ -150,3 +151,22 @@ def test_each_length_is_as_likely_as_any_other():
 def test_rule_3_holds_after_a_boosted_step_back_was_drawn_and_ruled_out():
     walks = walks_on(graph_of("a Condition b 1, b Reason a 99, b Reason c 1, b Result d 1", b=1), 5000)
     assert shares(walk.events[2] for walk in walks if walk.events[2:])["c"] == pytest.approx(0.75, abs=0.02)
+
+
+@pytest.mark.parametrize("setting", [gc.enable, gc.disable])
+def test_the_caller_keeps_its_setting_of_the_garbage_collector(setting):
+    walks = Walker(*graph_of("a Result b 1").split(0, None), Random(0)).walks(5)
+    try:
+        setting()
+        next(walks)
+        assert gc.isenabled() == (setting is gc.enable)
+    finally:
+        gc.enable()
+
+
+def test_a_hub_whose_edges_are_nearly_all_ruled_out_keeps_the_shares_of_the_rest():
+    edges = "".join(f", hub Co_Occurrence n{i} 1000, n{i} Result hub 1" for i in range(300))
+    graph = graph_of(f"hub Co_Occurrence x 1, hub Co_Occurrence y 3{edges}")
+    walker, path = Walker(*graph.split(0, None), Random(0)), [graph.events.index("hub")]
+    positives = shares(graph.events[walker._draw_positive(path)] for _ in range(300))
+    assert positives == pytest.approx({"x": 0.25, "y": 0.75}, abs=0.08)
