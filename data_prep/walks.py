@@ -14,7 +14,7 @@ from data_prep.datasets.edge_lists import NAMES, read_graph, spelling
 from data_prep.on_disk import OnDisk
 from data_prep.out_folder import DEV, TRAIN, OutFolder
 from data_prep.reading import Row, text
-from minicoco.graph import CONNECTIVES, Graph
+from minicoco.graph import CONNECTIVES, CONVERSES, NUMBER, Graph
 from minicoco.support.files import dump_jsonl
 from minicoco.support.messages import InputError, say
 from minicoco.walker import MAX_HOPS, RARE_UP_TO, Walk, Walker, can_start
@@ -69,6 +69,8 @@ def make_walks(
     folder.check()
 
     graph = read_graph(graphs)
+    if not turn:
+        suggest_turning(graph)
     count = count or 2 * int(graph.walkable.sum())
     train, dev = split_graph(graph, dev_share, seed, turn)
     del graph  # its edges are in the two parts now, and ASER's take much memory
@@ -81,6 +83,17 @@ def make_walks(
         plot_walks(tally.hops, tally.relations, plot_file)
     say(f"{out / TRAIN}: {tally}")
     say(f"{out / DEV}: {dev_tally}")
+
+
+def suggest_turning(graph: Graph) -> None:
+    """A graph with "so" and no "because" never shows a model the latter, though each edge implies one."""
+    has_relation = np.bincount(graph.edges["relation"], minlength=len(NUMBER)) > 0
+    for name, converse in CONVERSES.items():
+        if has_relation[NUMBER[name]] and not has_relation[NUMBER[converse]]:
+            say(
+                f"the graph has {name} edges but no {converse} edges; --turn 0.5 reads half of them "
+                f'backwards, "a {CONNECTIVES[name]} b" as "b {CONNECTIVES[converse]} a"'
+            )
 
 
 def split_graph(graph: Graph, dev_share: float, seed: int, turn: float = 0.0) -> tuple[Graph, Graph]:

@@ -1,3 +1,4 @@
+import re
 from itertools import combinations, pairwise
 
 import pytest
@@ -65,3 +66,19 @@ def test_the_share_of_distinct_walks_is_reported_and_their_shapes_drawn(tmp_path
     report = capsys.readouterr().err
     assert "1.5% of them distinct" in report and "dev.jsonl: empty" in report  # ab, bc and abc
     assert (tmp_path / "walks.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("connectives", "turn", "missing"),
+    [
+        ("so but", 0, ["Reason"]),
+        ("because before after", 0, ["Result"]),
+        ("so after", 0, ["Reason", "Precedence"]),
+        ("so because if", 0, []),
+        ("so but", 0.5, []),
+    ],
+)
+def test_turning_is_suggested_if_a_converse_is_missing(tmp_path, capsys, connectives, turn, missing):
+    (tmp_path / "edges.tsv").write_text("".join(f"a\t{word}\tb\n" for word in connectives.split()))
+    make_walks([tmp_path / "edges.tsv"], tmp_path, 10, turn=turn)
+    assert re.findall(r"no (\w+) edges; --turn", capsys.readouterr().err) == missing
