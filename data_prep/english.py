@@ -7,7 +7,7 @@ Phrases are parted by `|`, since they become regular expressions. Letter case ma
 CONJUNCTIONS = {
     "Precedence": "then",
     "Result": "so that|so|therefore|thus|hence|which is why",
-    "Contrast": "but|yet|however",
+    "Contrast": "but|however|(?:^|(?<=, ))yet",
     "Conjunction": "and",
     "Alternative": "or else|or|otherwise",
 }
@@ -40,7 +40,7 @@ SUBORDINATORS = {
 
 # In these phrases a connective's word joins no events, though a subject and a verb may follow it.
 LOOK_ALIKES = [
-    "so (?:much|many|few|little|far|long(?! as)|very|\\w+ly)",  # "so many people came"
+    "so (?:much(?: so)?|many|few|little|far|long(?! as)|very|\\w+ly)",  # "so many people came"
     "(?:is|was|were|are|do|did|done|think|thought|hope|said|say|or|not) so",  # "he did so he said"
     "^so ?,",  # "So, I have news" only changes the subject
     "(?:back|by|since|until|till|just|right|even|only|now and) then",
@@ -52,8 +52,10 @@ LOOK_ALIKES = [
     "ask(?:s|ed|ing)? (?:\\w+ ){1,3}if",
     "(?:ask|wonder|know|knew|sure|remember|recall|forg[eo]t|hate|love|like)(?:s|d|ed|ing)?(?: it)? when",
     "(?:days?|times?|moments?) when",
-    # "my sister and I left" has one subject.
-    "(?:^|, |(?:that|when|so|but|and|because|as|day|night) )(?:(?:my|the) (?:\\w+ )?)?\\w+ and i",
+    # "she said that Tom and I left" has two in one subject.
+    "(?:^|, |(?:that|think|thought|when|so|but|and|because|as|day|night) )(?:(?:my|the) (?:\\w+ )?)?\\w+"
+    " and(?= (?:i|my|(?-i:[A-Z]\\w+)) )",
+    "and (?:an?|the|some) (?:\\w+ ){1,2}(?:made|filled|covered) (?:by|of|from|with|in)",  # no verb of theirs
 ]
 
 ABBREVIATIONS = "mr mrs ms dr prof st mt jr sr vs e.g i.e".split()
@@ -69,12 +71,17 @@ IRREGULAR_PASTS = """arose ate awoke beat became began bent bet bit bled blew bo
     shrank shut slept slid snuck sold sought spat sped spent spilt split spoke sprang spread spun stank stole
     stood struck stuck stung swam swept swore swung taught thought threw told took tore understood went wept
     withdrew woke won wore wrote"""
-COMMON_VERBS = """agree allow appear arrive ask become begin believe break bring buy call catch cause come
-    continue cook cry decide die drink drive eat end enjoy fail fall feel find forget get give go grow happen
-    hate hear help hope keep know laugh learn leave like listen live look lose love make mean meet melt move
-    need notice open own pay play rain realize remember rise run say see seem sell send sit sleep smell smile
-    sound speak spend stand start stay stop take talk taste teach tell think throw try turn understand use
-    visit wait wake walk want watch wear win wish work write"""
+COMMON_VERBS = """absorb add affect agree allow appear arrive ask bark become begin believe boil break bring
+    build burn buy call carry catch cause change climb close collapse come contain continue cook crack crash
+    create cry decide decrease depend destroy develop die disappear drink drive drop dry earn eat end enjoy
+    enter escape evaporate expand explode fail fall feel fill find finish flood flow fly follow forget freeze
+    get give go grow happen hate hear heat help hold hope improve include increase keep kill know laugh lead
+    leak learn leave like listen live look lose love lower make mean meet melt miss move need notice occur
+    offer open overheat own pass pay play prefer prevent produce provide pull push rain raise reach realize
+    receive reduce release remain remember require return ring rise run rust save say see seem sell send shine
+    shrink sing sink sit sleep slip smell smile snow sound speak spend stand start stay stop succeed suffer
+    survive swim take talk taste teach tell think throw travel try turn understand use visit wait wake walk
+    want wash watch wear wilt win wish work worry write"""
 
 # A letter for each class of word, so that the shape of a clause can be a regular expression.
 CLASSES = {
@@ -83,15 +90,15 @@ CLASSES = {
     "I": "i he she we they",  # a pronoun that can only be a subject
     "O": """it you this that these those there everyone everybody everything someone somebody something nobody
         nothing anyone anything none mine""",  # another pronoun
-    "D": """a an the my your his her its our their some any no every each all both most many several another
-        one two three four five few other""",  # a determiner
+    "D": "a an the my your his her its our their no every",  # a determiner
+    "Q": "some any each all both most many several another one two three four five few other",  # or a subject
     "A": """not never always often sometimes also just still already even soon now then again almost ever only
         very too maybe perhaps instead today tonight tomorrow yesterday here somehow anyway once first
         later luckily suddenly unfortunately fortunately sadly thankfully finally eventually recently usually
         actually apparently hopefully well yes oh""",  # an adverb, as is a word that ends in -ly
     "P": """of in on at by for with from to into about over under during through without near around after
         before upon despite since until last next""",  # a preposition, or another word that opens a phrase
-    "X": """and or but so yet if because when while although though unless as than who whom whose which what
+    "X": """and or but so yet except if because when while although though unless as than who whom whose which what
         where why how whether me him us them be been being named""",  # never part of a simple subject
     "n": "bed red shed speed seed weed sled hundred family lily belly jelly bully fly ally rally july thing",
     "'": "'s",
@@ -108,4 +115,4 @@ REPORTING = set(
     """saw realized realised noticed knew thought said heard learned discovered found felt decided told sure
     out think know what how where why everything all time""".split()
 )
-NEVER_A_NAME = {word.title() for letter in "IODAPX" for word in CLASSES[letter].split()} - {"I"}
+NEVER_A_NAME = {word.title() for letter in "IODQAPX" for word in CLASSES[letter].split()} - {"I"}

@@ -16,20 +16,21 @@ PUNCTUATION = " .!;:,…*_#>/–—-"
 
 # A stop ends a sentence, with any closing quote after it, unless it ends an abbreviation or an initial.
 NO_ABBREVIATION = "".join(rf"(?<!\b(?i:{re.escape(word)})\.)" for word in english.ABBREVIATIONS)
-STOP = re.compile(rf"""[.!?;…]{NO_ABBREVIATION}(?<!\b[A-HJ-Z]\.)["'”’)\]]*(?: |$|(?=[A-Z][a-z ]))""")
+STOP = re.compile(rf"""[.!?;:…]{NO_ABBREVIATION}(?<!\b[A-HJ-Z]\.)["'”’)\]]*(?: |$|(?=[A-Z][a-z ]))""")
 
 # The shape of a clause, in the letters of `word_class`. "After lunch, the dog barked" is "Pn,DnV".
-OPENER = "(?:A,?|P[^VIX,]{1,5},?|Dn,|Dn(?=[IN]))"  # "luckily", "after lunch", "one day"
-NOUNS = "(?:DD?A?[nNSGVB]|[nNSG])[nNSG']{0,3}"  # "the old dog", "Tom's keys"
-SUBJECT = f"(?:[OD]|O?{NOUNS})(?:P(?:[OX]|{NOUNS}))?"  # "it", "one of the dogs"
+OPENER = "(?:A,?|P[^VIX,]{1,5},?|[DQ]n(?:,|(?=[IN])))"  # "luckily", "after lunch", "one day"
+NOUNS = "(?:[DQ]{1,2}A?[nNSGVB]|[nNSGB])[nNSGB']{0,3}"  # "the old dog", "Tom's keys"
+SUBJECT = f"(?:[OQ]|O?{NOUNS})(?:P(?:[OX]|{NOUNS}))?"  # "it", "one of the dogs"
 CLAUSE = re.compile(
     f"{OPENER}{{0,2}}(?:"
     "IA*[^,XPI]"  # whatever follows "she" is her verb
-    f"|{SUBJECT}D?A*V"
-    f"|(?:O|(?:{NOUNS}|D)?S)A*B"  # "you know", "the dogs eat"
+    f"|{SUBJECT}Q?A*V"
+    f"|(?:O|(?:{NOUNS}|[DQ])?S)A*B"  # "you know", "the dogs eat"
     "|O'"  # "it's"
     ")"
 )
+FRAGMENT = re.compile("(?:X|V(?!A*V))[^,]*")  # "which he liked", "was glad he came"; not "Will left"
 
 
 def sentences(lines: Iterable[str]) -> Iterator[str]:
@@ -54,7 +55,7 @@ def word_class(word: str) -> str:
     if lower in CLASS_OF:
         return CLASS_OF[lower]
     if word[0].isupper():
-        return "N"
+        return "S" if lower.endswith("s") else "N"
     stems = (lower.removesuffix("s"), lower.removesuffix("es"), lower.removesuffix("ies") + "y")
     if lower.endswith("ed") or any(CLASS_OF.get(stem) == "B" for stem in stems if lower.endswith("s")):
         return "V"
@@ -75,10 +76,13 @@ def starts_clause(text: str) -> bool:
 
 
 def is_event(text: str) -> bool:
-    """Whether there is a subject and its verb anywhere, and the text does not break off."""
+    """Whether there is a subject and its verb anywhere, and neither end of the text is cut off."""
+    classes = shape(text)
+    if not CLAUSE.search(classes) or FRAGMENT.fullmatch(classes):
+        return False
     last_word = text.rstrip(", ").rpartition(" ")[2].lower()
     is_closed = text.count("(") == text.count(")") and len(QUOTE.findall(text)) % 2 == 0
-    return is_closed and last_word not in english.UNFINISHED and CLAUSE.search(shape(text)) is not None
+    return is_closed and last_word not in english.UNFINISHED
 
 
 def tidy(text: str) -> str:
