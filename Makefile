@@ -14,9 +14,6 @@ DECODER = distilbert/distilgpt2
 # A CPU with bf16 instructions multiplies matrices several times as fast in bf16.
 PRECISION := $(shell grep -qsE 'avx512_bf16|amx_bf16' /proc/cpuinfo && echo --precision bf16)
 
-# These make the C library keep freed memory, or each step would fetch its large tensors from the system anew.
-demo: export MALLOC_MMAP_MAX_ = 0
-demo: export MALLOC_TRIM_THRESHOLD_ = 8000000000
 demo: $(RUNTIME)
 	$(PYTHON) -m data_prep sample cocolm --out $(DEMO)/walks
 	$(PYTHON) -m data_prep sample eigen --out $(DEMO)/influences

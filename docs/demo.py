@@ -3,36 +3,49 @@
 python -m docs.demo out/demo ENCODER DECODER    # the demo's folder, and the models that it started from
 """
 
+import io
 import textwrap
+from contextlib import redirect_stderr
 from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 
-from data_prep.datasets import predictions
+import torch
+
 from data_prep.influences import read_influences
 from data_prep.retrieve import STOP_WORDS
 from data_prep.walks import read_walks
-from minicoco import eigen, signs
+from minicoco import cocolm, eigen, links, signs
 from minicoco.checkpoint import Checkpoint
 from minicoco.growing import grow_with_model
 from minicoco.influences import Influence, agreement, is_forward
-from minicoco.probe import probe_connectives, probe_text
+from minicoco.probe import probe_text
 from minicoco.runtime import devices
-from minicoco.scoring import reports
 from minicoco.scoring.metrics import polarity, topic, words
 from minicoco.settings import Decoding
 from minicoco.support.arguments import PRECISION, Parser, run
 from minicoco.support.graph_output import show_graph
 from minicoco.support.messages import printable
+from minicoco.training.batches import Batcher
+from minicoco.training.dev import dev_scores, predict
+from minicoco.training.ranks import World
+from minicoco.training.scorer import Scorer
 
 BLANK = "i take an umbrella [MASK] it is raining"
+LINKS = [("i am late for work", "so", "i hurry"), ("i am late for work", "so", "bananas are yellow")]
+QUESTIONS = {  # what each of CoCoLM's objectives asks
+    "mlm": "which token is hidden?",
+    "relation": "how do two events relate?",
+    "cooccurrence": "does an event go with these?",
+    "next": "which of two events follows?",
+}
 PASSAGE = (
     "Sunlight falls on the leaves. The leaves absorb the light and make sugar. Pests eat the leaves. "
     "The plant uses the sugar to grow."
 )
 EVENT = "more sunlight"
 ANSWER_WIDTHS = (38, 16, 40)  # of the columns: question, before, after
-SHOWN = 3  # held-out processes, spread evenly over the file
+SHOWN = 2  # held-out processes, spread evenly over the file
 
 
 def row(*cells: str, widths: tuple[int, ...]) -> None:
@@ -49,25 +62,38 @@ def score_row(name: str, *scores: float | str) -> None:
     row(name, *cells, widths=(44, 10, 10, 24))
 
 
-def show_cocolm(folder: Path, base: str) -> None:
+def cocolm_scores(checkpoint: Checkpoint, folder: Path, precision: str | None) -> dict[str, float]:
+    """Each objective's scores on the held-out walks, as training logs them."""
     walks = read_walks(folder / "walks" / "dev.jsonl")
+    task = cocolm.task(checkpoint.tokenizer, walks=read_walks(folder / "walks" / "train.jsonl"))
+    world = World(devices.choose())
+    torch.manual_seed(0)  # for the heads that an untrained model lacks
+    with redirect_stderr(io.StringIO()):  # which it would announce
+        scorer = Scorer(checkpoint.load(task.heads).to(world.device), task.objectives)
+    outcome = predict(scorer, Batcher(task, walks, causal=False), walks, 64, world, precision)
+    return dev_scores(outcome, task.objectives)
+
+
+def show_cocolm(folder: Path, base: str, precision: str | None) -> None:
+    checkpoints = (Checkpoint(base), Checkpoint(folder / "cocolm"))
+    before, after = (cocolm_scores(checkpoint, folder, precision) for checkpoint in checkpoints)
+
+    print("CoCoLM learns how events relate. It is scored on pairs of events that it has not seen.")
+    score_row("", "before", "after", "baseline")
+    for name, question in QUESTIONS.items():
+        majority = after.get(f"dev_{name}_majority")
+        baseline = "50%, chance" if majority is None else f"{majority:.0f}%, the commonest"
+        accuracy = f"dev_{name}_accuracy"
+        score_row(f"{name}: {question}", before[accuracy], after[accuracy], baseline)
+
     guesses = []
-    results = []
-    for checkpoint in (Checkpoint(base), Checkpoint(folder / "cocolm")):
+    for checkpoint in checkpoints:
         model = checkpoint.load(heads={}).to(devices.choose())
         [(word, probability)] = probe_text(model, checkpoint.tokenizer, BLANK, top=1)
         guesses.append(f"{word} {probability:.0%}")
-        items, answers = probe_connectives(model, checkpoint.tokenizer, walks)
-        records = predictions.label_records(predictions.PROBE, items, answers)
-        results.append(reports.score(*predictions.label_answers(records)).result)
-
-    before, after = results
-    [(baseline, trivial)] = after["baselines"].items()
-    print("CoCoLM learns which connective joins two events.")
-    score_row("", "before", "after", "baseline")
     score_row(BLANK, *guesses, "")
-    name = f"right for {after['n']} held-out pairs"
-    score_row(name, before["accuracy"], after["accuracy"], f"{trivial['accuracy']:.0f}%, {baseline}")
+    for link, scored in zip(LINKS, links.score(checkpoints[1], LINKS, rivals=0), strict=True):
+        score_row(" ".join(link), "", 100 * scored.probability, "")
 
 
 def is_about(answer: str, passage: str) -> bool:
@@ -149,7 +175,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--precision", **PRECISION)
     args = parser.parse_args(argv)
     print()
-    show_cocolm(args.folder, args.encoder)
+    show_cocolm(args.folder, args.encoder, args.precision)
     show_eigen(args.folder, args.decoder, args.precision)
 
 

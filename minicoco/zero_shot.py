@@ -20,7 +20,7 @@ from minicoco.model import Transformer
 from minicoco.packing import pack
 from minicoco.runtime import devices
 from minicoco.runtime.tokenizer import Tokenizer
-from minicoco.support.messages import InputError
+from minicoco.support.messages import InputError, say
 
 BATCH = 64
 
@@ -43,10 +43,14 @@ def load(checkpoint: Checkpoint) -> Transformer:
 def log_odds(model: Transformer, tokenizer: Tokenizer, pairs: Sequence[tuple[str, str]]) -> Tensor:
     """(pairs,): the log-odds that the second text of each pair follows the first."""
     parts = [torch.empty(0)]
+    cut = 0
     for first in tqdm(range(0, len(pairs), BATCH), unit="batch", delay=2, leave=False, disable=None):
         examples = [next_event.pair(*texts, tokenizer) for texts in pairs[first : first + BATCH]]
+        cut += sum(example.cut for example in examples)
         batch = devices.move(pack(examples, ["next"], causal=False), devices.of(model))
         parts.append(next_event.scores(model, model.packed(batch)).cpu())
+    if cut:
+        say(f"{cut} sequences were cut to fit the model's {tokenizer.max_length} positions")
     return torch.cat(parts)
 
 

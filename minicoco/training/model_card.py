@@ -32,6 +32,8 @@ def _card(checkpoint: Checkpoint) -> str:
             "`i miss the bus so i am late`. Put the tokenizer's mask token in place of a connective or "
             'an event, and fill it with `transformers.pipeline("fill-mask", model=FOLDER)`.'
         )
+        if "next" in notes["losses"]:
+            usage += " `eval.py links` uses its head `next`, which `transformers` leaves aside."
     else:
         usage = (
             f"`transformers` opens it without the task's head. To use that, run `eval.py {notes['task']}`."
