@@ -2,6 +2,7 @@
 
 from random import Random
 
+from data_prep.sample import FOLDER
 from minicoco.graph import CONNECTIVES
 from minicoco.influences import RELATIONS
 from tests.builders import WORDS
@@ -34,3 +35,16 @@ def influences(count):
             "hop": rng.choices([1, 2, 3], [14, 59, 27])[0],
             "target": phrase(rng, 4.7, 2.2),
         }
+
+
+def edges(count):
+    """(head, relation, tail), drawn from the built-in graph."""
+    lines = (FOLDER / "events.tsv").read_text().splitlines()
+    rows = [row[:3] for line in lines if len(row := line.split("\t")) >= 3 and row[1] in CONNECTIVES]
+    return Random(0).sample(rows * -(-count // len(rows)), count)
+
+
+def text(sentences):
+    """Stories of five sentences, each of which joins two events of the built-in graph."""
+    for i, (head, relation, tail) in enumerate(edges(sentences), 1):
+        yield f"{head.capitalize()} {CONNECTIVES[relation]} {tail}." + (" " if i % 5 else "\n\n")
