@@ -22,8 +22,9 @@ from minicoco.sampling import consensus
 from minicoco.settings import Decoding
 from minicoco.support.messages import InputError
 
-BLOCK = 2  # batches whose prompts are sorted together, and whose texts then come out
+BLOCK = 8  # batches whose prompts are sorted together, and whose texts then come out
 TOKENS_PER_TEXT = 20  # of its prompt, on average, that a text does not share with the rest of its batch
+REGROUP_AT = 0.75  # the share of texts still unfinished at which the others give up their places
 
 
 class Job(NamedTuple):
@@ -140,15 +141,14 @@ def _generate(
     # The first pass, or *prefill*, runs the whole prompts. Each later pass runs one token of each text.
     prompts = [Example(job.prompt, {"next": [(len(job.prompt) - 1, 0)]}) for job in jobs]
     batch = pack(prompts, ["next"], causal=True)
-    row_count, width = batch.grid.token.shape
-    row_of = (batch.where // width).tolist()
 
     caches = Caches()
     ends = set(tokenizer.ends)
     rngs = [] if decoding.method == "greedy" else [Random(job.seed) for job in jobs]
     written: list[list[int]] = [[] for _ in jobs]
     unfinished = list(range(len(jobs)))
-    for _ in range(decoding.max_new_tokens):
+    place_of: dict[int, int] = {}  # where a text's next token goes in the batch
+    for step in range(1, decoding.max_new_tokens + 1):
         x = model.packed(devices.move(batch, devices.of(model)), caches)
         logits = model.logits(x)[:, : tokenizer.size]
         if decoding.method == "greedy":
@@ -157,29 +157,23 @@ def _generate(
             tokens = draw_from_nucleus(logits, decoding.top_p, [rngs[i] for i in unfinished])
 
         going_on = {i: token for i, token in zip(unfinished, tokens, strict=True) if token not in ends}
-        if not going_on:
-            break
-        unfinished = list(going_on)
-        slots = []
         for i, token in going_on.items():
-            position = len(jobs[i].prompt) + len(written[i])
-            slots.append(Slot(token, position, segment=1, start=i, end=i + 1))  # of its own example alone
             written[i].append(token)
-        batch = _next_batch(slots, [row_of[i] for i in unfinished], row_count)
+        unfinished = list(going_on)
+        if not unfinished or step == decoding.max_new_tokens:
+            break
+
+        if step == 1 or len(unfinished) <= REGROUP_AT * len(place_of):
+            rows, width = caches.regroup(unfinished)
+            place_of = {i: place for place, i in enumerate(unfinished)}
+        places = [place_of[i] for i in unfinished]
+        slots = [  # a new token belongs to its own example alone
+            Slot(token, position=len(jobs[i].prompt) + step - 1, segment=1, start=i, end=i + 1)
+            for i, token in going_on.items()
+        ]
+        fields = list(zip(*slots, strict=True))
+        batch = Batch(Grid.of(rows, width, places, fields), torch.tensor(places))
     return written
-
-
-def _next_batch(slots: list[Slot], rows: list[int], row_count: int) -> Batch:
-    """Each new token takes the next free column in the row that holds its prompt."""
-    filled = [0] * row_count
-    columns = []
-    for row in rows:
-        columns.append(filled[row])
-        filled[row] += 1
-    width = max(filled)
-    places = [row * width + column for row, column in zip(rows, columns, strict=True)]
-    fields = list(zip(*slots, strict=True))
-    return Batch(Grid.of(row_count, width, places, fields), torch.tensor(places))
 
 
 def draw_from_nucleus(logits: Tensor, top_p: float, rngs: list[Random]) -> list[int]:
