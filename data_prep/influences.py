@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from data_prep.datasets import wiqa
-from data_prep.reading import Row, T, loose, text, whole
+from data_prep.reading import Row, loose, text, whole
 from data_prep.tables import read_records
 from minicoco.influences import RELATIONS, Influence
 from minicoco.support.files import atomic_together, dump_jsonl, refuse_overwrite
@@ -171,7 +171,7 @@ def query(row: Row, target: str = "") -> Influence:
     return Influence(passage, source, relation, hop, target)
 
 
-def read_rows(path: Path, parse: Callable[[Row], T]) -> Iterator[T]:
+def read_rows[T](path: Path, parse: Callable[[Row], T]) -> Iterator[T]:
     return read_records(path, COLUMNS, 2, parse, header=True)
 
 

@@ -11,13 +11,13 @@ from weakref import finalize
 
 import numpy as np
 
-from data_prep.reading import Row, T, json_object, lines, read_jsonl, regular
+from data_prep.reading import Row, json_object, lines, read_jsonl, regular
 from minicoco.support.messages import InputError
 
 LINES_PER_PROCESS = 200_000  # fewer are checked before another process has paid off
 
 
-class OnDisk(Sequence[T]):
+class OnDisk[T](Sequence[T]):
     """Every line is checked at once, so that none can stop a run hours later.
 
     Parsing millions of lines again would double the wait, so the same pass finds the items for which
@@ -61,7 +61,7 @@ class OnDisk(Sequence[T]):
             raise InputError(f"{self.path} was changed while it was in use") from None
 
 
-def _check(
+def _check[T](
     path: Path, parse: Callable[[Row], T], leave_out: Callable[[T], bool] | None, count: int
 ) -> list[int]:
     """Parse all `count` rows, on several cores if they are many. Return those to leave out."""
@@ -73,7 +73,7 @@ def _check(
         return [row for rows in pool.map(check_part, range(parts)) for row in rows]
 
 
-def _check_part(
+def _check_part[T](
     path: Path, parse: Callable[[Row], T], leave_out: Callable[[T], bool] | None, parts: int, part: int
 ) -> list[int]:
     """The same for the rows `part`, `part + parts`, `part + 2 * parts` and so on."""

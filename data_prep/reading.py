@@ -10,13 +10,11 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from stat import S_ISREG
-from typing import Any, TypeVar
+from typing import Any
 from xml.etree import ElementTree
 
 from minicoco.support.messages import InputError
 
-T = TypeVar("T")
-R = TypeVar("R")
 Row = dict[str, Any]
 MAX_WEIGHT = 1e100  # so that sums of weights stay finite
 
@@ -40,7 +38,7 @@ def lines(path: Path) -> Iterator[str]:
         raise InputError(f"{path} is damaged or incomplete: {error}") from None
 
 
-def parse_rows(
+def parse_rows[R, T](
     path: Path, rows: Iterable[tuple[int, R]], parse: Callable[[R], T], unit: str = "line"
 ) -> Iterator[T]:
     """Parse each numbered row, and add the file and the number to any complaint about it.
@@ -86,7 +84,7 @@ def numbered(path: Path) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in enumerate(lines(path), 1) if not line.isspace())
 
 
-def read_jsonl(path: Path, parse: Callable[[Row], T], first: int = 0, every: int = 1) -> Iterator[T]:
+def read_jsonl[T](path: Path, parse: Callable[[Row], T], first: int = 0, every: int = 1) -> Iterator[T]:
     """Parse each line's object. With `first` and `every`, several processes can share the lines."""
     rows = islice(numbered(path), first, None, every)
     return parse_rows(path, rows, lambda line: parse(json_object(line)))

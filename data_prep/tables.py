@@ -8,7 +8,7 @@ from functools import cache, partial
 from itertools import chain, islice, tee
 from pathlib import Path
 
-from data_prep.reading import Row, T, lines, loose, numbered, parse_rows, read_jsonl
+from data_prep.reading import Row, lines, loose, numbered, parse_rows, read_jsonl
 from minicoco.support.messages import InputError, say
 
 Columns = Mapping[str, tuple[str, ...]]  # each column's other names
@@ -26,7 +26,7 @@ class Header:
     cells: list[str]
 
 
-def read_records(
+def read_records[T](
     path: Path, columns: Columns, required: int, parse: Callable[[Row], T], header: bool = False
 ) -> Iterator[T]:
     """JSON lines or a table, with the same names for their fields."""
@@ -40,7 +40,7 @@ def read_records(
     return read_jsonl(path, lambda row: parse(renamed(row)))
 
 
-def read_table(
+def read_table[T](
     path: Path, columns: Columns, required: int, parse: Callable[[Row], T], header: bool = False
 ) -> Iterator[T]:
     """Parse each row, which is given as a dict from the name of a column to its cell.
@@ -124,7 +124,7 @@ def _names(cells: Sequence[str], columns: Columns, path: Path) -> list[str]:
     return [name or cell for cell, name in zip(cells, meanings, strict=True)]
 
 
-def _is_data(cells: list[str], orders: list[list[str]], required: int, parse: Callable[[Row], T]) -> bool:
+def _is_data[T](cells: list[str], orders: list[list[str]], required: int, parse: Callable[[Row], T]) -> bool:
     """A title is skipped, but data must not be. A line is data if it parses, in some order of the columns."""
     if len([cell for cell in cells if cell]) < required:
         return False

@@ -10,7 +10,7 @@ import platform
 from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -21,10 +21,8 @@ MIN_HIDDEN = 128  # in a narrower model, a detour through Python costs more than
 LEVELS = 2**16  # of the random number that decides whether to drop a value
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # the names of two settings, from the C library's malloc.h
 
-Method = TypeVar("Method", bound=Callable[..., Tensor])
 
-
-def accelerated(method: Method) -> Method:
+def accelerated[Method: Callable[..., Tensor]](method: Method) -> Method:
     """For a method of the model. It changes nothing on a GPU."""
 
     @wraps(method)

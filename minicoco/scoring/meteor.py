@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,8 @@ class Meteor:
         return score
 
     def scores(self, totals: np.ndarray) -> dict[str, float]:
-        return {"meteor": 100 * np.apply_along_axis(self._score, 0, totals)}
+        score: Any = np.apply_along_axis(self._score, 0, totals)  # one, or one for each bootstrap draw
+        return {"meteor": 100 * score}
 
     def __enter__(self) -> "Meteor":
         return self

@@ -84,7 +84,7 @@ def plot_graph(event: str, links: list[Link], path: Path) -> None:
                 )
             )
             if edge.confidence is not None:
-                middle = np.mean(ends, axis=0)
+                middle = tuple(np.mean(ends, axis=0))
                 label = {"size": 8, "color": style["color"], "bbox": {"fc": "white", "ec": "none", "pad": 1}}
                 axes.annotate(f"{edge.confidence:.0%}", middle, ha="center", va="center", **label)
             top += room

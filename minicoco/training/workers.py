@@ -11,13 +11,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import ForkingPickler
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from minicoco.support.messages import say
 
-T = TypeVar("T")
 MAX_WORKERS = 8  # for each rank
 
 
@@ -31,7 +30,7 @@ def how_many(device: torch.device) -> int:
 
 
 @contextmanager
-def ahead(make: Callable[[int], T], steps: range, workers: int) -> Iterator[Iterator[T]]:
+def ahead[T](make: Callable[[int], T], steps: range, workers: int) -> Iterator[Iterator[T]]:
     """Yield what `map(make, steps)` gives. The workers take the steps in turn, and each has a pipe."""
     if not workers:
         yield map(make, steps)
@@ -63,7 +62,7 @@ def _work(make: Callable[[int], Any], steps: range, pipe: Connection, loops_ends
             pipe.send(make(step))
 
 
-def _receive(pipe: Connection, make: Callable[[int], T], step: int) -> T:
+def _receive[T](pipe: Connection, make: Callable[[int], T], step: int) -> T:
     """Any process can make any step, so the loss of a worker costs only time."""
     with suppress(EOFError, OSError):
         return pipe.recv()
