@@ -14,6 +14,7 @@ So a connective counts only if an event comes before it, and a subject and its v
 """
 
 import csv
+import gzip
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,6 +31,7 @@ from minicoco.support.messages import InputError, say
 
 Link = tuple[str, str, str]  # head, relation, tail
 TEXT_FILES = (".txt", ".md", ".txt.gz", ".md.gz")  # what is read of a folder
+BAD_BYTE = re.compile(r"[\udc80-\udcff]")  # what "surrogateescape" makes of a byte that is not UTF-8
 
 
 def _any_of(*tables: dict[str, str]) -> str:
@@ -140,6 +142,24 @@ def text_files(paths: Sequence[Path]) -> list[Path]:
     return list({file.resolve(strict=True): file for file in files}.values())
 
 
+def text_lines(path: Path) -> Iterator[str]:
+    """Joined files have a byte-order mark inside, and some exports pad with NUL. Both would hide a stop."""
+    try:
+        for line in lines(path):
+            yield line.replace("\ufeff", "").replace("\0", "")
+    except InputError as error:
+        if not isinstance(error.__context__, UnicodeDecodeError):
+            raise
+        raise InputError(f"{path}, line {first_bad_line(path)}: not UTF-8 text; save it as UTF-8") from None
+
+
+def first_bad_line(path: Path) -> int:
+    """Python decodes a file in blocks, so its error knows no line. This reads the file again to find it."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding="utf-8", errors="surrogateescape") as file:
+        return next(number for number, line in enumerate(file, 1) if BAD_BYTE.search(line))
+
+
 def mine(texts: Sequence[Path], out: Path) -> None:
     """Write each edge as it is found, with weight 1. Whatever reads the list adds the repeats up."""
     files = text_files(texts)
@@ -147,7 +167,7 @@ def mine(texts: Sequence[Path], out: Path) -> None:
     counts = Counter[str]()
     examples: dict[str, str] = {}
 
-    found = (link for file in files for link in mined(lines(file)))
+    found = (link for file in files for link in mined(text_lines(file)))
     bar = tqdm(found, unit=" edges", unit_scale=True, delay=2, leave=False, disable=None)
     with atomic(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as table:
         writer = csv.writer(table, delimiter="\t", lineterminator="\n")
