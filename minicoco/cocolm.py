@@ -193,8 +193,9 @@ def task(
 
     `next` draws its distractors from the training `walks`, so without those this is the paper's recipe."""
     objectives = switched_on(OBJECTIVES, without if walks else [*without, "next"])
-    if NEXT in objectives:
-        objectives[objectives.index(NEXT)] = replace(NEXT, examples=Distractors(walks).examples)
+    for i, objective in enumerate(objectives):
+        if objective.name == "next":
+            objectives[i] = replace(objective, examples=Distractors(walks).examples)
     for name in masking:
         if name not in STRATEGIES:
             raise InputError(f"unknown name {name!r}: --masking takes {', '.join(STRATEGIES)}")

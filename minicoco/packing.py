@@ -17,7 +17,6 @@ the examples that it belongs to, from `start` up to but not including `end`:
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -189,6 +188,14 @@ def _shared(before: Example, example: Example, causal: bool) -> int:
     if before.alone or example.alone:
         return 0
     if causal:
-        return len(commonprefix([before.tokens, example.tokens]))
+        return common_start(before.tokens, example.tokens)
     identical = before.tokens == example.tokens and before.text_b == example.text_b
     return len(example.tokens) if identical else 0
+
+
+def common_start(a: list[int], b: list[int]) -> int:
+    """How many tokens the two begin with alike."""
+    for i, (x, y) in enumerate(zip(a, b, strict=False)):
+        if x != y:
+            return i
+    return min(len(a), len(b))

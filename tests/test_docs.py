@@ -51,7 +51,7 @@ def test_a_new_objective_is_logged_saved_and_the_same_under_ddp(script, command,
 
 
 def test_a_new_masking_strategy_is_used(script, tiny):
-    options = "--masking last --without relation cooccurrence --show".split()
+    options = "--masking last --without relation cooccurrence next --show".split()
     _, *shown = output(script(MASKING), "train", "cocolm", "--model", tiny["bert"], *options).split("\n\n")
     assert len(shown) == 6
     assert all(re.fullmatch(r"\[CLS\][^\[]+(\[MASK\]\{mlm: \S+\} )+\[SEP\]\s*", line) for line in shown)

@@ -92,6 +92,7 @@ def test_generation_streams_and_resumes(tiny, data, tmp_path, monkeypatch, capsy
         raise KeyboardInterrupt
 
     run("whole")
+    monkeypatch.setattr(decoding, "BLOCK", 2)  # so that these few rows are several blocks
     fail_at(monkeypatch, decoding, "_batches", 3, interrupt)
     with pytest.raises(KeyboardInterrupt):
         run("broken")

@@ -50,6 +50,8 @@ def words(folder, tiny):
         files = (
             f"--train {folder}/{task}-train.jsonl --dev {folder}/{task}-dev.jsonl --out {folder}/{name}-{run}"
         )
+        if task == "cocolm" and name != "swap":  # one script beside it will do, and it triples the work
+            options += " --without next"
         return f"{folder}/{name}.py train {task} --model {model} {files} {EXACT} {options}".split()
 
     return words

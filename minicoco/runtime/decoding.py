@@ -4,7 +4,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 from itertools import islice
-from os.path import commonprefix
 from random import Random
 from typing import NamedTuple
 from zlib import crc32
@@ -14,7 +13,7 @@ import torch
 from torch import Tensor
 
 from minicoco.model import Transformer
-from minicoco.packing import Batch, Example, Grid, Slot, pack
+from minicoco.packing import Batch, Example, Grid, Slot, common_start, pack
 from minicoco.runtime import devices
 from minicoco.runtime.cache import Caches
 from minicoco.runtime.tokenizer import Tokenizer
@@ -126,7 +125,7 @@ def _batches(jobs: list[Job], size: int) -> Iterator[list[Job]]:
             yield batch
             batch = []
             tokens = 0
-        shared = len(commonprefix([batch[-1].prompt, job.prompt])) if batch else 0
+        shared = common_start(batch[-1].prompt, job.prompt) if batch else 0
         tokens += len(job.prompt) - shared
         batch.append(job)
     if batch:

@@ -52,8 +52,8 @@ def test_the_gradients_are_those_of_the_plain_product(compiled):
     ("name", "limit"),
     [
         ("openai-community/gpt2", 0.03),  # the plain product is off by 0.14
-        ("google-bert/bert-base-uncased", 0.04),
-        ("FacebookAI/roberta-base", 0.06),
+        pytest.param("google-bert/bert-base-uncased", 0.04, marks=pytest.mark.large),
+        pytest.param("FacebookAI/roberta-base", 0.06, marks=pytest.mark.large),
     ],
 )
 def test_published_weights_give_nearly_the_same_log_probabilities(name, limit):

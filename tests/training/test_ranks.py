@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from itertools import combinations
+from pathlib import Path
 
 import pytest
 import torch.distributed as dist
@@ -10,20 +11,20 @@ import train
 from minicoco.support.messages import InputError
 from minicoco.training import ranks
 from tests import made_up
+from tests.builders import read_rows, write_rows
 from tests.processes import assert_same_run, stop, torchrun
 
 OBJECTIVES = ["mlm", "relation", "cooccurrence"]
-WITHOUT = [
-    " ".join(f"--without {x}" for x in names) for n in range(3) for names in combinations(OBJECTIVES, n)
-]
-RUNS = [("eigen", ""), ("cocolm", "--freeze-layers 1"), *(("cocolm", without) for without in WITHOUT)]
+SUBSETS = [" ".join(["--without next", *names]) for n in range(3) for names in combinations(OBJECTIVES, n)]
 EXACT = "--dropout 0 --clip 1e9"
 
 
 @pytest.mark.parametrize(("size", "batch", "micro"), [(1, 7, 1), (2, 7, 3), (3, 2, 5)])
 def test_every_subset_of_objectives_gives_the_same_update(command, tiny, tmp_path, size, batch, micro):
     """Shares are unequal, some have no target for an objective, and of three ranks one has no example."""
-    runs = [command(task, "OUT", options) for task, options in RUNS]
+    subsets = SUBSETS if size == 3 else SUBSETS[size::3]  # a rank with no example is the hardest case
+    runs = [command("cocolm", "OUT", options) for options in ["--freeze-layers 1", *subsets]]
+    runs.append(command("eigen", "OUT"))
     # Fine-tuning leaves the vocabulary head unused.
     matres = (
         f"matres --model {tiny['bert']} --train {made_up.matres(tmp_path, 20)} --max-steps 3 --log-every 1"
@@ -32,6 +33,11 @@ def test_every_subset_of_objectives_gives_the_same_update(command, tiny, tmp_pat
     # The last run begins alone and resumes on the ranks. Without co-occurrence the pooler is frozen
     # under DDP, and has no optimiser state either way.
     runs.append(command("cocolm", "OUT", "--without cooccurrence --save-every 2"))
+
+    for i, run in enumerate(runs):
+        if "--dev" in run:  # in micro-batches, a long dev file would take most of the time
+            at = run.index("--dev") + 1
+            run[at] = str(write_rows(tmp_path / f"dev{i}.jsonl", read_rows(Path(run[at]))[:11]))
 
     def arguments(i, name, more=""):
         return [*runs[i], *f"{EXACT} --batch-size {batch} --out {tmp_path}/{name}{i} {more}".split()]
