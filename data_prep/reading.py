@@ -17,6 +17,8 @@ from minicoco.support.messages import InputError
 
 Row = dict[str, Any]
 MAX_WEIGHT = 1e100  # so that sums of weights stay finite
+# Python decodes a file in blocks, so its own error knows no line. "surrogateescape" marks bad bytes instead.
+BAD_BYTE = re.compile(r"[\udc80-\udcff]")
 
 
 def regular(path: Path) -> Path:
@@ -30,10 +32,11 @@ def lines(path: Path) -> Iterator[str]:
     """With their line ends as they are. A name that ends in .gz is unpacked on the way."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(regular(path), "rt", encoding="utf-8-sig", newline="") as file:
-            yield from file
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        with opener(regular(path), "rt", encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+            for number, line in enumerate(file, 1):
+                if not line.isascii() and BAD_BYTE.search(line):
+                    raise InputError(f"{path}, line {number}: not UTF-8 text; save it as UTF-8")
+                yield line
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is damaged or incomplete: {error}") from None
 
