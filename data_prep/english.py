@@ -45,6 +45,8 @@ LOOK_ALIKES = [
     "^so ?,",  # "So, I have news" only changes the subject
     "(?:back|by|since|until|till|just|right|even|only|now and) then",
     "(?:a|the) while|at once|(?:as|what|even as) (?:if|though|when)|not (?:just |only )?because",
+    r"because of(?! th(?:is|at)\b)",  # "because of the help he got"
+    "so (?:that )?\\w+ (?:can|could|would)(?! ?n[o'’]t)",  # "so he could eat" is a purpose, not a result
     "as soon as \\w+ (?:can|could)",
     # "she asked if he was ill" reports a question.
     "(?:ask|wonder|check|know|knew|see|sure|unsure|tell|decide|remember|forg[eo]t|care|matter|mind|idea"
@@ -98,8 +100,8 @@ CLASSES = {
         actually apparently hopefully well yes oh""",  # an adverb, as is a word that ends in -ly
     "P": """of in on at by for with from to into about over under during through without near around after
         before upon despite since until last next""",  # a preposition, or another word that opens a phrase
-    "X": """and or but so yet except if because when while although though unless as than who whom whose which what
-        where why how whether me him us them be been being named""",  # never part of a simple subject
+    "X": """and or but so yet except if because when while although though unless as than who whom whose which
+        what where why how whether me him us them be been being named""",  # never part of a simple subject
     "n": "bed red shed speed seed weed sled hundred family lily belly jelly bully fly ally rally july thing",
     "'": "'s",
     ",": ",",
@@ -108,7 +110,8 @@ CLASSES = {
 # An event cannot end on one of these, as the "that is" of "that is when he left" does.
 UNFINISHED = set(
     """a an the my your our their and or but so if because when while that which who as than of is was are
-    were 's just only even especially mostly partly mainly probably maybe not shortly immediately""".split()
+    were 's just only even especially mostly partly mainly probably maybe not shortly immediately
+    i he she we they since until unless although""".split()
 )
 # A clause after one of these is its object: "when he saw | he was late" is no place to cut.
 REPORTING = set(

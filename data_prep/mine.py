@@ -14,7 +14,6 @@ So a connective counts only if an event comes before it, and a subject and its v
 """
 
 import csv
-import gzip
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,7 +22,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from data_prep import english
-from data_prep.prose import MAX_EVENT, is_event, sentences, shape, starts_clause, tidy
+from data_prep.prose import is_event, is_single_event, sentences, shape, starts_clause, tidy
 from data_prep.reading import lines
 from minicoco.graph import CO_OCCURRENCE, RELATIONS
 from minicoco.support.files import atomic, refuse_overwrite
@@ -31,7 +30,6 @@ from minicoco.support.messages import InputError, say
 
 Link = tuple[str, str, str]  # head, relation, tail
 TEXT_FILES = (".txt", ".md", ".txt.gz", ".md.gz")  # what is read of a folder
-BAD_BYTE = re.compile(r"[\udc80-\udcff]")  # what "surrogateescape" makes of a byte that is not UTF-8
 
 
 def _any_of(*tables: dict[str, str]) -> str:
@@ -91,11 +89,12 @@ def main_event(part: str, links: list[Link]) -> str | None:
         elif not is_event(main):
             continue
         head, tail = main_event(main, links), main_event(dependent, links)  # each may have its own "because"
-        if head and tail:
-            links.append((head, str(word.lastgroup), tail))
+        if not head or not tail:
+            return None  # the cut may be in the wrong place, so neither side can be trusted
+        links.append((head, str(word.lastgroup), tail))
         return head
     event = tidy(part)
-    return event if len(event) <= MAX_EVENT and is_event(event) else None
+    return event if is_single_event(event) else None
 
 
 def opens_event(connective: re.Match[str]) -> bool:
@@ -105,6 +104,8 @@ def opens_event(connective: re.Match[str]) -> bool:
     nested = SUBORDINATOR.match(rest)  # "but when B, A"
     if not (starts_clause(rest) or (nested and starts_clause(rest[nested.end() :]))):
         return False
+    if connective[0] in ("and ", "or ") and shape(rest)[0] in "nSG":
+        return False  # a bare noun more often ends a list: "she said the shops and bars were shut"
     return not any(
         phrase.start() <= connective.start() < phrase.end() for phrase in LOOK_ALIKE.finditer(text)
     )
@@ -144,20 +145,7 @@ def text_files(paths: Sequence[Path]) -> list[Path]:
 
 def text_lines(path: Path) -> Iterator[str]:
     """Joined files have a byte-order mark inside, and some exports pad with NUL. Both would hide a stop."""
-    try:
-        for line in lines(path):
-            yield line.replace("\ufeff", "").replace("\0", "")
-    except InputError as error:
-        if not isinstance(error.__context__, UnicodeDecodeError):
-            raise
-        raise InputError(f"{path}, line {first_bad_line(path)}: not UTF-8 text; save it as UTF-8") from None
-
-
-def first_bad_line(path: Path) -> int:
-    """Python decodes a file in blocks, so its error knows no line. This reads the file again to find it."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8", errors="surrogateescape") as file:
-        return next(number for number, line in enumerate(file, 1) if BAD_BYTE.search(line))
+    return (line.replace("\ufeff", "").replace("\0", "") for line in lines(path))
 
 
 def mine(texts: Sequence[Path], out: Path) -> None:

@@ -24,13 +24,14 @@ NOUNS = "(?:[DQ]{1,2}A?[nNSGVB]|[nNSGB])[nNSGB']{0,3}"  # "the old dog", "Tom's 
 SUBJECT = f"(?:[OQ]|O?{NOUNS})(?:P(?:[OX]|{NOUNS}))?"  # "it", "one of the dogs"
 CLAUSE = re.compile(
     f"{OPENER}{{0,2}}(?:"
-    "IA*[^,XPI]"  # whatever follows "she" is her verb
+    "IA*[^,XPID]"  # whatever follows "she" is her verb
     f"|{SUBJECT}Q?A*V"
     f"|(?:O|(?:{NOUNS}|[DQ])?S)A*B"  # "you know", "the dogs eat"
     "|O'"  # "it's"
     ")"
 )
 FRAGMENT = re.compile("(?:X|V(?!A*V))[^,]*")  # "which he liked", "was glad he came"; not "Will left"
+CLAUSE_BREAK = re.compile(",|--|—| - | and | but ")  # where a new clause may start
 
 
 def sentences(lines: Iterable[str]) -> Iterator[str]:
@@ -83,6 +84,15 @@ def is_event(text: str) -> bool:
     last_word = text.rstrip(", ").rpartition(" ")[2].lower()
     is_closed = text.count("(") == text.count(")") and len(QUOTE.findall(text)) % 2 == 0
     return is_closed and last_word not in english.UNFINISHED
+
+
+def is_single_event(text: str) -> bool:
+    """Whether exactly one clause starts at the front or after a break, and the text is short enough.
+
+    The fragment "the oldest cow we ever fed" has none, and the run-on "it was late, we left" has two.
+    """
+    clauses = sum(starts_clause(piece) for piece in CLAUSE_BREAK.split(text))
+    return clauses == 1 and len(text) <= MAX_EVENT and is_event(text)
 
 
 def tidy(text: str) -> str:

@@ -160,6 +160,8 @@ def test_no_edge_crosses_from_one_file_to_the_next(tmp_path, out):
         "Tom said the tea was so hot",
         "Tom slept after lunch",
         "Tom left because of rain",
+        "Tom won because of the help he got",
+        "Tom sat down so he could eat",
         "after lunch, Tom slept",
         "Tom and his dog left",
         "Tom asked if she was ill",
@@ -174,6 +176,24 @@ def test_a_look_alike_is_no_edge_and_leaves_its_event_whole(event):
 @pytest.mark.parametrize("sentence", ["So many people came.", "Because of rain, we left.", "So, we left."])
 def test_a_look_alike_does_not_link_two_sentences(sentence):
     assert {relation for _, relation, _ in edges(f"Tom sang. {sentence}")} <= {"Co_Occurrence"}
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "The oldest cow we ever fed.",
+        "It was late, we left.",
+        "It was late - we left.",
+        "Ann said that the shops and bars were shut.",
+        "Ann sings when it rains, we stay.",
+    ],
+)
+def test_a_fragment_a_run_on_or_a_doubtful_cut_gives_no_edge(sentence):
+    assert edges(f"Tom woke. {sentence} He ate.") == []
+
+
+def test_a_thing_that_could_not_be_done_is_a_result_and_no_purpose():
+    assert edges("Tom was ill so he couldn't eat.") == [("Tom was ill", "Result", "he couldn't eat")]
 
 
 def test_edges_come_before_the_text_ends():
