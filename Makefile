@@ -18,7 +18,7 @@ demo: $(RUNTIME)
 	$(PYTHON) -m data_prep sample cocolm --out $(DEMO)/walks
 	$(PYTHON) -m data_prep sample eigen --out $(DEMO)/influences
 	$(PYTHON) train.py cocolm --model $(ENCODER) --train $(DEMO)/walks/train.jsonl --dev $(DEMO)/walks/dev.jsonl \
-		--out $(DEMO)/cocolm --batch-size 32 --epochs 1 --lr 1e-4 --warmup 0.1 --eval-every 1000 $(PRECISION)
+		--out $(DEMO)/cocolm --batch-size 16 --max-steps 200 --lr 2e-4 --warmup 0.1 --freeze-layers 3 $(PRECISION)
 	$(PYTHON) train.py eigen --model $(DECODER) --train $(DEMO)/influences/train.jsonl --without reverse hop \
 		--out $(DEMO)/eigen --batch-size 24 --group-size 12 --max-steps 900 --lr 3e-4 $(PRECISION)
 	@HF_HUB_DISABLE_PROGRESS_BARS=1 $(PYTHON) -m docs.demo $(DEMO) $(ENCODER) $(DECODER) $(PRECISION)
