@@ -10,6 +10,8 @@ A walk over the event graph becomes a text. Part of it is hidden, and the model 
 
 The training loop adds the three losses up, which is Eq. 5. We add a fourth, `next`, which is in
 next_event.py and can wait until this file is clear.
+
+Shapes: N scored tokens in a batch, D hidden size.
 """
 
 from collections.abc import Collection, Sequence
@@ -98,7 +100,7 @@ def mask_connectives(events: list[range], connectives: list[range], rng: Random)
 
 
 def mask_tokens(events: list[range], connectives: list[range], rng: Random) -> Masked:
-    """BERT's own masking of random tokens, for the ablations of Table 5."""
+    """BERT's own masking of random tokens, for the comparisons of Table 5."""
     indices = [index for piece in events + connectives for index in piece]
     budget = max(1, int(BUDGET * len(indices)))
     return [], rng.sample(indices, budget)
@@ -160,7 +162,7 @@ def cooccurrence_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
     """Eq. 4: -log P(label | x), where x is the vector of [CLS], as in BERT's next-sentence loss.
 
     Most events that go together have no connective between them, and this loss teaches those."""
-    logits = model.heads["cooccurrence"](model.pool(x))  # (N, D) -> (N, 2)
+    logits = model.heads["cooccurrence"](model.pool(x))  # through BERT's pooler: (N, D) -> (N, 2)
     return cross_entropy(logits, labels)
 
 
@@ -189,7 +191,7 @@ def task(
     without: Collection[str] = (),
     walks: Sequence[Walk] = (),
 ) -> Task:
-    """CoCoLM for the training loop. `masking` and `without` give the ablations of Table 5.
+    """CoCoLM for the training loop. `masking` and `without` leave parts out, as Table 5 does.
 
     `next` draws its distractors from the training `walks`, so without those this is the paper's recipe."""
     objectives = switched_on(OBJECTIVES, without if walks else [*without, "next"])

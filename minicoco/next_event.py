@@ -8,8 +8,10 @@ has its real next event compete with a *distractor*:
     [CLS] i miss the bus so [SEP] I am late for work. [SEP]      should score higher
     [CLS] i miss the bus so [SEP] I am proud of my son. [SEP]    than this
 
-A random distractor is easy to reject, since the real event repeats words of the context and it does
-not. So the distractor shares as many words with the context as the real event does.
+A random distractor is easy to reject, since the real event repeats words of the text before it, its
+*context*. So the distractor is chosen to share about as much with the context as the real event does.
+
+Shapes: N pairs in a batch, D hidden size.
 """
 
 import math
@@ -58,14 +60,16 @@ def pair(context: str, candidate: str, tokenizer: Tokenizer, is_real: bool = Tru
 
 
 def scores(model: Transformer, x: Tensor) -> Tensor:
-    """The log-odds that the candidate follows its context, from the vector of [CLS]: (..., D) -> (...)."""
+    """From the vector of [CLS], log(p / (1 - p)) for the probability p that the candidate follows.
+
+    That is called the log-odds, and a sigmoid turns it back into p. (..., D) -> (...)."""
     return model.heads["next"](model.pool(x)).squeeze(-1).float()
 
 
 def next_loss(model: Transformer, x: Tensor, labels: Tensor) -> Scored:
     """x is (N, 2, D). The [CLS] with the real event always comes first, so `labels` is not needed."""
     real, distractor = scores(model, x).unbind(-1)  # each (N,)
-    margins = real - distractor
+    margins = real - distractor  # how far the real event is ahead
     ranking = -F.logsigmoid(margins)  # -log (exp(real) / (exp(real) + exp(distractor)))
 
     # A ranking fixes only the difference of the two scores. For `eval.py links` to read one score as a
@@ -119,8 +123,8 @@ class Distractors:
             extra_words = event.count(" ") - real.count(" ")
             return abs(overlap - real_overlap) + LENGTH_COST * abs(extra_words)
 
-        # Each try draws from all events, or from those that have one of the shared words. No other event
-        # may have those, so the context's other words can stand in for them.
+        # Each try draws from all events, or from those that have one of the shared words. In case no other
+        # event has those, the context's other words are tried too.
         wanted = [*sorted(shared), *sorted(context_stems)] if shared else []
         sources = [self.events] + [self.events_with[stem] for stem in wanted if stem in self.events_with]
         tried = [rng.choice(source) for source in rng.choices(sources, k=TRIES)]
@@ -148,6 +152,6 @@ NEXT = Objective(
     next_loss,
     heads={"next": next_head},
     classes=["no", "yes"],
-    together=2,
+    together=2,  # the loss gets the two examples of a walk side by side
     metrics={"accuracy": margin_accuracy},
 )

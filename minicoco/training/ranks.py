@@ -5,7 +5,6 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -14,8 +13,6 @@ from torch import Tensor
 from minicoco.runtime import devices
 from minicoco.support.messages import InputError
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
 class World:
@@ -23,7 +20,7 @@ class World:
     rank: int = 0
     size: int = 1
 
-    def share(self, items: list[T]) -> list[T]:
+    def share[T](self, items: list[T]) -> list[T]:
         """This rank's part. The parts are in order, and may be unequal or empty."""
         return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
 
@@ -33,7 +30,7 @@ class World:
             dist.all_reduce(tensor)
         return tensor
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every rank's value."""
         values = [value] * self.size
         if self.size > 1:
