@@ -32,7 +32,7 @@ from minicoco.training.ranks import World
 from minicoco.training.scorer import Scorer
 
 BLANK = "i take an umbrella [MASK] it is raining"
-LINKS = [("i am late for work", "so", "i hurry"), ("i am late for work", "so", "bananas are yellow")]
+LINKS = [("i am late for work", "so", "my boss is angry"), ("i am late for work", "so", "bananas are yellow")]
 QUESTIONS = {  # what each of CoCoLM's objectives asks
     "mlm": "which token is hidden?",
     "relation": "how do two events relate?",
