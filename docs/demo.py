@@ -78,7 +78,7 @@ def show_cocolm(folder: Path, base: str, precision: str | None) -> None:
     checkpoints = (Checkpoint(base), Checkpoint(folder / "cocolm"))
     before, after = (cocolm_scores(checkpoint, folder, precision) for checkpoint in checkpoints)
 
-    print("CoCoLM learns how events relate. It is scored on pairs of events that it has not seen.")
+    print("CoCoLM learns how events relate. Its losses are scored on pairs of events that it has not seen.")
     score_row("", "before", "after", "baseline")
     for name, question in QUESTIONS.items():
         majority = after.get(f"dev_{name}_majority")
