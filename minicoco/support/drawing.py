@@ -84,9 +84,9 @@ def plot_graph(event: str, links: list[Link], path: Path) -> None:
                 )
             )
             if edge.confidence is not None:
-                middle = tuple(np.mean(ends, axis=0))
+                across, down = np.mean(ends, axis=0)
                 label = {"size": 8, "color": style["color"], "bbox": {"fc": "white", "ec": "none", "pad": 1}}
-                axes.annotate(f"{edge.confidence:.0%}", middle, ha="center", va="center", **label)
+                axes.annotate(f"{edge.confidence:.0%}", (across, down), ha="center", va="center", **label)
             top += room
 
     box(event, 0, 0)
