@@ -14,6 +14,7 @@ ESSENTIAL = [
 ]
 SAVED = [*ESSENTIAL, "generation_config.json"]  # what saving a model may write or hide
 READ = [*SAVED, "vocab.txt", "vocab.json", "merges.txt", "added_tokens.json"]
+LONGEST_WAIT = 24 * 60 * 60  # seconds, for an answer from the hub
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -85,8 +86,10 @@ def _cached(name: str) -> Path | None:
 
 
 def _download(name: str, patterns: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
 
+    # Behind a mirror, HF_HUB_ETAG_TIMEOUT is often set to years, and the hub's client overflows on that.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
     try:
         return Path(snapshot_download(name, allow_patterns=patterns))
     except Exception as error:  # its errors share no base class

@@ -85,3 +85,9 @@ def test_a_file_or_a_folder_of_something_else_is_not_looked_up(hub):
     with pytest.raises(InputError, match="has no config.json"):
         Checkpoint(".")
     assert hub.requests == 0
+
+
+def test_a_timeout_of_years_becomes_one_that_a_socket_can_wait_for(hub, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    Checkpoint("someone/model")
+    assert 3600 < huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT < 2**31 / 1000  # epoll counts milliseconds
