@@ -5,6 +5,7 @@ python -m docs.demo out/demo ENCODER DECODER    # the demo's folder, and the mod
 
 import io
 import textwrap
+from collections.abc import Sequence
 from contextlib import redirect_stderr
 from dataclasses import replace
 from pathlib import Path
@@ -26,10 +27,12 @@ from minicoco.settings import Decoding
 from minicoco.support.arguments import PRECISION, Parser, run
 from minicoco.support.graph_output import show_graph
 from minicoco.support.messages import printable
+from minicoco.task import Task
 from minicoco.training.batches import Batcher
 from minicoco.training.dev import dev_scores, predict
 from minicoco.training.ranks import World
 from minicoco.training.scorer import Scorer
+from minicoco.walker import Walk
 
 BLANK = "i take an umbrella [MASK] it is raining"
 LINKS = [("i am late for work", "so", "my boss is angry"), ("i am late for work", "so", "bananas are yellow")]
@@ -62,10 +65,10 @@ def score_row(name: str, *scores: float | str) -> None:
     row(name, *cells, widths=(44, 10, 10, 24))
 
 
-def cocolm_scores(checkpoint: Checkpoint, folder: Path, precision: str | None) -> dict[str, float]:
-    """Each objective's scores on the held-out walks, as training logs them."""
-    walks = read_walks(folder / "walks" / "dev.jsonl")
-    task = cocolm.task(checkpoint.tokenizer, walks=read_walks(folder / "walks" / "train.jsonl"))
+def cocolm_scores(
+    checkpoint: Checkpoint, task: Task, walks: Sequence[Walk], precision: str | None
+) -> dict[str, float]:
+    """Each objective's scores on held-out walks, as training logs them."""
     world = World(devices.choose())
     torch.manual_seed(0)  # for the heads that an untrained model lacks
     with redirect_stderr(io.StringIO()):  # which it would announce
@@ -76,7 +79,9 @@ def cocolm_scores(checkpoint: Checkpoint, folder: Path, precision: str | None) -
 
 def show_cocolm(folder: Path, base: str, precision: str | None) -> None:
     checkpoints = (Checkpoint(base), Checkpoint(folder / "cocolm"))
-    before, after = (cocolm_scores(checkpoint, folder, precision) for checkpoint in checkpoints)
+    task = cocolm.task(checkpoints[1].tokenizer, walks=read_walks(folder / "walks" / "train.jsonl"))
+    held_out = read_walks(folder / "walks" / "dev.jsonl")
+    before, after = (cocolm_scores(checkpoint, task, held_out, precision) for checkpoint in checkpoints)
 
     print("CoCoLM learns how events relate. Its losses are scored on pairs of events that it has not seen.")
     score_row("", "before", "after", "baseline")

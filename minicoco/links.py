@@ -104,9 +104,7 @@ def probabilities(checkpoint: Checkpoint, links: Sequence[Link], scorer: str) ->
         table = probe.connective_probabilities(model, tokenizer, pairs, connectives)  # (links, connectives)
         return table[range(len(links)), [connectives.index(word) for word in asked]].tolist()
 
-    model = zero_shot.load(checkpoint).to(devices.choose())
-    if scorer != (best := zero_shot.best_scorer(checkpoint)):
-        raise InputError(f"{checkpoint.name} cannot score links by {scorer}; it can by {best}")
+    model = zero_shot.load(checkpoint, scorer).to(devices.choose())
     pairs = [(context_of([head], [relation]), tail) for head, relation, tail in links]
     log_odds = zero_shot.log_odds(model, tokenizer, pairs)
     return torch.sigmoid(log_odds.double()).tolist()  # in 32 bits, the surest links would all tie at 1

@@ -29,13 +29,16 @@ def best_scorer(checkpoint: Checkpoint) -> str:
     return checkpoint.next_head() or "connective"
 
 
-def load(checkpoint: Checkpoint) -> Transformer:
+def load(checkpoint: Checkpoint, scorer: str) -> Transformer:
     """The model with the head "next", which is ours or else BERT's next-sentence head."""
-    if checkpoint.next_head() is None:
+    head = checkpoint.next_head()
+    if head is None:
         raise InputError(
             f"{checkpoint.name} has no head that says whether one event follows another; "
             "use BERT, or a model from train.py cocolm with the objective next"
         )
+    if scorer != head:
+        raise InputError(f"{checkpoint.name} cannot score this by {scorer}; it can by {head}")
     return checkpoint.load(next_event.NEXT.heads)
 
 
@@ -58,15 +61,12 @@ def choose(
     checkpoint: Checkpoint, task: str, items: Sequence[Item], scorer: str | None, device: torch.device
 ) -> tuple[list[int], str]:
     """The index of the best choice for each item, and the scorer, which is by default the model's best."""
-    best = best_scorer(checkpoint)
-    scorer = scorer or best
+    scorer = scorer or best_scorer(checkpoint)
     if scorer == "connective" and task == "copa":
         model = checkpoint.load(heads={}).to(device)
         return probe.copa_zero_shot(model, checkpoint.tokenizer, items), scorer
 
-    model = load(checkpoint).to(device)
-    if scorer != best:
-        raise InputError(f"{checkpoint.name} cannot score {task} by {scorer}; it can by {best}")
+    model = load(checkpoint, scorer).to(device)
     pairs = [(" ".join(context), choice) for item in items for *context, choice in item.sequences]
     scores = log_odds(model, checkpoint.tokenizer, pairs).view(len(items), -1)  # (items, choices)
     return scores.argmax(-1).tolist(), scorer
