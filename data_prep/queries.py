@@ -1,6 +1,6 @@
 """Put a file of queries, samples or WIQA questions to an EIGEN model, and save what it says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -54,16 +54,19 @@ def answer_file(
         return read_rows(path, lambda row: (row, [checked(row, query(row), checkpoint)]))
 
     total = sum(1 for _ in rows())  # so that a bad line stops it before any work
-    queries_per_row = len(RELATIONS) if is_wiqa else 1
+
+    def queries_of(some_rows: Iterable[tuple[Row, list[Influence]]]) -> Iterator[Influence]:
+        # A few of WIQA's questions lack their cause or their effect, so there is nothing to ask about it.
+        return (asked for _, queries in some_rows for asked in queries if asked.source)
 
     def records_after(done: int) -> Iterator[Row]:
         if done:
             say(f"resuming {out} after row {done:,} of {total:,}")
-        queries = (asked for _, queries in rows() for asked in queries)
-        texts = eigen.answer(model, checkpoint, queries, decoding, skip=queries_per_row * done)
+        answered = sum(1 for _ in queries_of(islice(rows(), done)))
+        texts = eigen.answer(model, checkpoint, queries_of(rows()), decoding, skip=answered)
         left = islice(rows(), done, None)
-        for row, _ in tqdm(left, initial=done, total=total, unit="row", delay=2, disable=None):
-            answers = list(islice(texts, queries_per_row))
+        for row, queries in tqdm(left, initial=done, total=total, unit="row", delay=2, disable=None):
+            answers = [next(texts) if asked.source else "" for asked in queries]
             yield row | ({"influences": answers} if is_wiqa else {"prediction": answers[0]})
         next(texts, None)  # lets it finish, and say how many prompts were cut
 

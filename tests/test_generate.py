@@ -7,6 +7,7 @@ import eval as evaluation
 import generate
 import train
 from data_prep.__main__ import main as prepare
+from minicoco import eigen
 from minicoco.influences import RELATIONS
 from minicoco.runtime import decoding
 from minicoco.support.messages import InputError
@@ -80,6 +81,8 @@ def test_input_is_decoded_greedily_unless_an_option_asks_for_sampling(tiny, data
 )
 def test_generation_streams_and_resumes(tiny, data, tmp_path, monkeypatch, capsys, mode, decode):
     rows = read_rows(data["eigen"] / "dev.jsonl" if mode == "input" else made_up.wiqa(tmp_path, 5))[:5]
+    if mode == "questions":  # so that not every row has as many queries
+        rows[0]["question"]["stem"] = "suppose happens, how will it affect more rain."
     source, folder = write_rows(tmp_path / "in.jsonl", rows * 4), tmp_path / "out"  # repeats draw anew
 
     def run(name, more="--seed 0"):
@@ -160,3 +163,18 @@ def test_no_output_replaces_a_file_of_this_run_or_another(command, tiny, data, t
     for _ in range(2):  # any other name is free, and may be used again
         call(generate.main, "--model", tmp_path, f"{graph} --out {tmp_path}/graph.json")
     assert contents(tmp_path).keys() - before.keys() == {"graph.json"}
+
+
+def test_a_question_that_lacks_a_side_gets_the_influences_of_the_other(tiny, tmp_path, monkeypatch):
+    def answer(model, checkpoint, queries, decoding, skip):
+        return (f"{eigen.as_trained(query, checkpoint).source} {query.relation}" for query in queries)
+
+    monkeypatch.setattr(eigen, "answer", answer)
+    stems = ["suppose happens, how will it affect rain.", "suppose sun happens, how will it affect ."]
+    rows = [{"question": {"stem": stem, "para_steps": ["It rains"]}} for stem in stems]
+    questions, out = write_rows(tmp_path / "in.jsonl", rows), tmp_path / "out.jsonl"
+    call(generate.main, "--model", tiny["gpt2"], "--questions", questions, "--out", out)
+    assert [row["influences"] for row in read_rows(out)] == [
+        ["", "", "rain helped-by", "rain hurt-by"],
+        ["sun helps", "sun hurts", "", ""],
+    ]
